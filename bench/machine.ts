@@ -1,0 +1,33 @@
+import os from 'node:os';
+import { addon } from '../lib/native/addon';
+
+export const MODEL = 'HuggingFaceTB/SmolLM2-135M-Instruct';
+
+/** The line that heads every benchmark's output. */
+export async function describeMachine(): Promise<string> {
+  const { kernels, threads, cpuHasBf16, libtorch } = await addon().describe();
+  return (
+    `${os.cpus()[0]?.model}, ${threads} threads, ${kernels} kernels, ` +
+    `${cpuHasBf16 ? 'with' : 'without'} bf16; LibTorch ${libtorch}, Node ${process.version}`
+  );
+}
+
+export function printTable(rows: readonly (readonly (string | number)[])[]): void {
+  const line = (cells: readonly (string | number)[]): string => `| ${cells.join(' | ')} |`;
+  const [head = [], ...body] = rows;
+  console.log(['', line(head), line(head.map(() => '---')), ...body.map(line), ''].join('\n'));
+}
+
+/** A benchmark that misses its goal, or fails, exits with 1. */
+export function runBenchmark(meetsGoals: () => Promise<boolean>): void {
+  meetsGoals().then(
+    (met) => {
+      console.log(met ? 'Every goal is met.' : 'A goal is missed.');
+      process.exitCode = met ? 0 : 1;
+    },
+    (error) => {
+      console.error(error);
+      process.exit(1);
+    },
+  );
+}

@@ -1,0 +1,104 @@
+/** Trains the real model for two steps in float32, then has PEFT load the adapter and compare. */
+
+import { execFileSync } from 'node:child_process';
+import fs from 'node:fs';
+import os from 'node:os';
+import path from 'node:path';
+import { type Message, type Scores, type Sequence, Trainer } from '../lib';
+import { accumulateGradients } from '../lib/policy/training-pass';
+import { pythonTool } from '../scripts/python';
+import { describeMachine, MODEL, printTable, runBenchmark } from './machine';
+
+const TOLERANCE = 1e-3;
+const CHATS: Message[][] = [
+  'Position: 2. Target: 5.',
+  'List three colours:\n\n1. rouge 🙂',
+  `Sum these: ${Array.from({ length: 200 }, (_, i) => (i * 37) % 101).join(', ')}`,
+].map((content) => [{ role: 'user', content }]);
+
+interface Answer {
+  cases: { prompt: number[]; base: number[]; adapted: number[] }[];
+  gradientError: number;
+}
+
+const flat = (scores: Scores[]): number[] => scores.flatMap(({ logProbs }) => [...logProbs]);
+const gap = (a: number[], b: number[]): number =>
+  Math.max(...a.map((each, i) => Math.abs(each - (b[i] as number))));
+
+runBenchmark(async () => {
+  console.log(await describeMachine());
+  const trainer = await Trainer.create('numberline-text', { overrides: { dtype: 'float32' } });
+  await trainer.step();
+  await trainer.step();
+  const { policy } = trainer;
+
+  const sequences: Sequence[] = [];
+  const cases: { messages: Message[]; tokens: number[] }[] = [];
+  for (const messages of CHATS) {
+    const prompt = await policy.encode(messages);
+    for (const { tokens } of (
+      await policy.sample([prompt], { n: 2, maxNewTokens: 32, seed: 1 })
+    ).flat()) {
+      sequences.push({ prompt, tokens });
+      cases.push({ messages, tokens: [...tokens] });
+    }
+  }
+  const base = flat(await policy.score(sequences, { adapter: false }));
+  const adapted = flat(await policy.score(sequences));
+  const options = { temperature: 1, entropyGradients: false, detachValue: true };
+  await accumulateGradients(policy.engine, sequences, options, ({ logProbs }) => ({
+    logProbs: logProbs.map(() => 1),
+  }));
+
+  const folder = fs.mkdtempSync(path.join(os.tmpdir(), 'thoughtloop-bench-'));
+  const job = {
+    model: MODEL,
+    cases,
+    adapter: path.join(folder, 'adapter'),
+    gradients: path.join(folder, 'gradients'),
+  };
+  await policy.saveAdapter(job.adapter);
+  await policy.engine.save({
+    adapterFile: job.gradients,
+    valueHeadFile: path.join(folder, 'unused'),
+    gradients: true,
+  });
+  await trainer.dispose();
+  const script = path.join(__dirname, 'parity_oracle.py');
+  const answer: Answer = JSON.parse(
+    execFileSync(pythonTool('oracle'), [script], { input: JSON.stringify(job), encoding: 'utf8' }),
+  );
+  fs.rmSync(folder, { recursive: true });
+
+  const sameIds = sequences.every(
+    ({ prompt }, i) => prompt.tokens.join() === answer.cases[i]?.prompt.join(),
+  );
+  const errors: [string, number][] = [
+    [
+      'Largest log-prob gap, base model',
+      gap(
+        base,
+        answer.cases.flatMap((each) => each.base),
+      ),
+    ],
+    [
+      'Largest log-prob gap, our adapter in PEFT',
+      gap(
+        adapted,
+        answer.cases.flatMap((each) => each.adapted),
+      ),
+    ],
+    ["Largest relative error of a matrix's gradient", answer.gradientError],
+  ];
+  printTable([
+    ['Beside transformers, PEFT and autograd', ''],
+    ['Prompt ids', sameIds ? 'equal' : 'DIFFERENT'],
+    ...errors.map(([name, error]) => [name, error.toExponential(1)]),
+    ['For scale: the most that the adapter moves a log-prob', gap(base, adapted).toFixed(2)],
+  ]);
+  return (
+    sameIds &&
+    errors.every(([, error]) => error <= TOLERANCE) &&
+    gap(base, adapted) > 100 * TOLERANCE
+  );
+});

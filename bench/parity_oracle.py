@@ -1,0 +1,44 @@
+"""The oracle in parity.ts: PEFT loads our adapter, and we are told what it computes."""
+
+import json
+import sys
+
+import torch
+import transformers
+from peft import AutoPeftModelForCausalLM
+from safetensors.torch import load_file
+
+
+def main() -> None:
+    transformers.logging.disable_progress_bar()
+    job = json.load(sys.stdin)
+    model = AutoPeftModelForCausalLM.from_pretrained(
+        job["adapter"], dtype=torch.float32, is_trainable=True
+    )
+    tokenizer = transformers.AutoTokenizer.from_pretrained(job["model"])
+
+    def log_probs(prompt: list[int], reply: list[int]) -> torch.Tensor:
+        logits = model(input_ids=torch.tensor([prompt + reply])).logits[0, len(prompt) - 1 : -1]
+        return logits.log_softmax(-1)[range(len(reply)), reply]
+
+    cases = []
+    for case in job["cases"]:
+        prompt = tokenizer.apply_chat_template(case["messages"], add_generation_prompt=True)
+        with torch.no_grad(), model.disable_adapter():
+            base = log_probs(prompt["input_ids"], case["tokens"])
+        adapted = log_probs(prompt["input_ids"], case["tokens"])
+        adapted.sum().backward()
+        cases.append(
+            {"prompt": prompt["input_ids"], "base": base.tolist(), "adapted": adapted.tolist()}
+        )
+
+    ours = load_file(job["gradients"])
+    grads = {
+        n.replace(".default", ""): p.grad for n, p in model.named_parameters() if p.requires_grad
+    }
+    worst = max(((ours[name] - grad).norm() / grad.norm()).item() for name, grad in grads.items())
+    print(json.dumps({"cases": cases, "gradientError": worst}))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,106 @@
+import { z } from 'zod';
+import { resolvePath } from '../config/files';
+import { loadConfig } from '../config/load';
+import type { Config, Settings } from '../config/schema';
+import { validate } from '../config/validate';
+import { callback } from '../policy/options';
+import { episodeRecords } from '../runs/episode-records';
+import { RunWriter } from '../runs/run-folder';
+import { loadTask } from '../tasks/load-task';
+import type { Evaluation } from '../train/evaluation';
+import type { StepReport } from '../train/step-report';
+import { setUpOptions, Trainer } from '../train/trainer';
+
+const trainOptions = setUpOptions.extend({
+  /** Wins over the config's `out`. */
+  out: z.string().min(1).optional(),
+  /** Awaited before training goes on, as is the next. */
+  onStep: callback<StepReport>(),
+  onEvaluation: callback<Evaluation & { step: number }>(),
+});
+
+export type TrainOptions = z.input<typeof trainOptions>;
+
+export interface TrainResult {
+  /** The run folder, and the adapter's folder within it. */
+  out: string;
+  adapter: string;
+  steps: number;
+  /** In steps: loading and evaluation are not counted. */
+  seconds: number;
+  /** The signal stopped the run early. The adapter holds what was learnt until then. */
+  interrupted: boolean;
+  /** Absent if `evaluation.tasks` is 0, as `after` is for an interrupted run. */
+  before?: Evaluation;
+  after?: Evaluation;
+}
+
+/** Fills in `result` as it goes, so that it is true however the run ends. */
+async function runSteps(
+  trainer: Trainer,
+  settings: Settings,
+  run: RunWriter,
+  result: TrainResult,
+  { signal, onStep, onEvaluation }: TrainOptions,
+): Promise<void> {
+  const evaluate = async (): Promise<Evaluation | undefined> => {
+    if (settings.evaluation.tasks === 0) return undefined;
+    const evaluation = await trainer.evaluate({ signal });
+    const record = { step: result.steps, ...evaluation };
+    run.append('evaluations', [record]);
+    await onEvaluation?.(record);
+    return evaluation;
+  };
+
+  result.before = await evaluate();
+  try {
+    while (result.steps < settings.steps) {
+      const episodes = await trainer.collect({ signal });
+      const report = await trainer.step(episodes, { signal });
+      result.steps = report.step;
+      result.seconds += report.seconds;
+      run.append('episodes', await episodeRecords(report.step, episodes, trainer.policy));
+      run.append('metrics', [report]);
+      if (report.step % settings.checkpointEvery === 0)
+        await trainer.policy.saveAdapter(run.adapter);
+      await onStep?.(report);
+    }
+  } finally {
+    if (result.steps > 0) await trainer.policy.saveAdapter(run.adapter);
+  }
+  result.after = await evaluate();
+}
+
+/**
+ * Trains by a config, a config file or a recipe's name, and writes a run folder. After the first
+ * step, the adapter is saved whatever ends the run. Before it, the folder is left as it was found.
+ */
+export async function train(
+  config: Config | string,
+  options: TrainOptions = {},
+): Promise<TrainResult> {
+  const checked = validate(trainOptions, options, 'train');
+  const settings = loadConfig(config, checked.overrides);
+  await loadTask(settings);
+  const dated = `runs/${new Date().toISOString().replace(/[:.]/g, '-')}`;
+  const run = RunWriter.claim(resolvePath(checked.out ?? settings.out ?? dated));
+  const result: TrainResult = {
+    out: run.folder,
+    adapter: run.adapter,
+    steps: 0,
+    seconds: 0,
+    interrupted: false,
+  };
+  try {
+    await using trainer = await Trainer.fromSettings(settings, checked);
+    // The commit is recorded so that the run still finds its own base after the hub moves on.
+    run.writeConfig({ ...settings, revision: trainer.policy.base.files.commit });
+    await runSteps(trainer, settings, run, result, checked);
+  } catch (error) {
+    if (result.steps === 0) run.abandon();
+    result.interrupted =
+      result.steps > 0 && checked.signal?.aborted === true && error === checked.signal.reason;
+    if (!result.interrupted) throw error;
+  }
+  return result;
+}

@@ -1,0 +1,112 @@
+import path from 'node:path';
+import { Command, CommanderError } from 'commander';
+import { readJson } from '../config/files';
+import { recipes } from '../config/recipes';
+import { packageRoot } from '../native/addon';
+import { InputError, messageOf } from '../types/errors';
+import { type Context, EXIT, type Output } from './command';
+import { doctorCommand } from './doctor';
+import { evalCommand } from './eval';
+import { Progress } from './progress';
+import { trainCommand } from './train';
+
+function recipesCommand(): Output {
+  const all = recipes();
+  const width = Math.max(...all.map(({ name }) => name.length));
+  return {
+    text: all.map(({ name, summary }) => `${name.padEnd(width)}  ${summary}`).join('\n'),
+    json: all,
+  };
+}
+
+function defineProgram(context: Context): Command {
+  const print = ({ text, json, exitCode = 0 }: Output, options: { json?: boolean }): void => {
+    context.progress.clear();
+    process.stdout.write(`${options.json ? JSON.stringify(json) : text}\n`);
+    process.exitCode = exitCode;
+  };
+  const { version } = readJson(path.join(packageRoot, 'package.json')) as { version: string };
+  const program = new Command('thoughtloop')
+    .description('Reinforcement learning for language models.')
+    .version(version)
+    .exitOverride();
+  const command = (name: string, description: string): Command =>
+    program.command(name).description(description).option('--json', 'print the result as JSON');
+  const overrides = [
+    '[overrides...]',
+    'config keys to change, such as optimizer.learningRate=3e-4',
+  ] as const;
+
+  command('train', 'Train a model, and write a run folder with its adapter.')
+    .argument('<config>', 'a YAML file or the name of a recipe')
+    .argument(...overrides)
+    .option('--out <folder>', 'a new or empty folder (default: runs/<date and time>)')
+    .action(async (config, args, options) =>
+      print(await trainCommand(config, args, options.out, context), options),
+    );
+  command('eval', "Evaluate a run's adapter, or the untrained model of a config or recipe.")
+    .argument('<source>', 'a run folder, a YAML file or the name of a recipe')
+    .argument(...overrides)
+    .action(async (source, args, options) =>
+      print(await evalCommand(source, args, context), options),
+    );
+  command('recipes', 'List the ready-made configs.').action((options) =>
+    print(recipesCommand(), options),
+  );
+  command('doctor', 'Check the install, and show what this machine offers.').action((options) =>
+    print(doctorCommand(), options),
+  );
+  return program;
+}
+
+function exitCodeFor(error: unknown, { progress, signal }: Context): number {
+  if (error instanceof CommanderError) return error.exitCode === 0 ? 0 : EXIT.badInput;
+  if (signal.aborted && error === signal.reason) {
+    progress.note('Stopped before there was anything to save.');
+    return EXIT.interrupted;
+  }
+  // An error while closing down must not hide the one that ended the run.
+  const first = (error as { suppressed?: unknown })?.suppressed ?? error;
+  progress.note(`thoughtloop: ${messageOf(first)}`);
+  if (process.env.THOUGHTLOOP_DEBUG) console.error(error);
+  return first instanceof InputError ? EXIT.badInput : EXIT.failed;
+}
+
+export async function main(): Promise<void> {
+  const stop = new AbortController();
+  const context = { progress: new Progress(), signal: stop.signal };
+  let firstSignalAt = Infinity;
+  const onSignal = (): void => {
+    // npx passes a terminal's Ctrl-C on, so one key press can arrive twice.
+    if (performance.now() - firstSignalAt > 1000) process.exit(EXIT.interrupted);
+    if (stop.signal.aborted) return;
+    firstSignalAt = performance.now();
+    context.progress.note('Stopping. Press Ctrl-C again to leave at once, without saving.');
+    stop.abort();
+  };
+  process.on('SIGINT', onSignal).on('SIGTERM', onSignal);
+  // Both of these come from the user's own code, and end the run as any failure does: with a save.
+  const fail = (error: Error): void => {
+    context.progress.note(`thoughtloop: ${error.message}`);
+    failed = true;
+    stop.abort();
+  };
+  let failed = false;
+  process.once('beforeExit', () =>
+    fail(new Error('The environment returned a promise that never settles.')),
+  );
+  process.on('uncaughtException', (error) =>
+    fail(new Error(`Uncaught: ${error?.stack ?? messageOf(error)}`)),
+  );
+  // A reader that goes away, as `head` does, is no reason to stop training.
+  for (const stream of [process.stdout, process.stderr]) stream.on('error', () => {});
+
+  try {
+    await defineProgram(context).parseAsync();
+  } catch (error) {
+    process.exitCode = exitCodeFor(error, context);
+  }
+  if (failed) process.exitCode = EXIT.failed;
+  // An environment may have left a timer or a socket open.
+  process.stdout.write('', () => process.exit());
+}

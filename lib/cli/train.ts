@@ -1,0 +1,45 @@
+import { type TrainResult, train } from '../api/train';
+import { loadConfig } from '../config/load';
+import { type Context, EXIT, type Output } from './command';
+import { describeEvaluation, duration, percent, shortPath } from './format';
+import { parseOverrides } from './overrides';
+
+function lastLine({ steps, seconds, interrupted, before, after, adapter }: TrainResult): string {
+  const effort = `${steps} ${steps === 1 ? 'step' : 'steps'} (${duration(seconds)})`;
+  const where = `The adapter is in ${shortPath(adapter)}`;
+  if (interrupted) return `Stopped after ${effort}. ${where}`;
+  if (!before || !after) return `Trained for ${effort}. ${where}`;
+  const success =
+    after.successRate === undefined
+      ? ''
+      : `success went from ${percent(before.successRate ?? 0)} to ${percent(after.successRate)} and `;
+  const reward = `mean reward ${success ? '' : 'went '}from ${before.meanReward.toFixed(2)} to ${after.meanReward.toFixed(2)}`;
+  return `In ${effort}, ${success}${reward}. ${where}`;
+}
+
+export async function trainCommand(
+  config: string,
+  args: readonly string[],
+  out: string | undefined,
+  { progress, signal }: Context,
+): Promise<Output> {
+  const overrides = parseOverrides(args);
+  const { model, steps, evaluation } = loadConfig(config, overrides);
+  progress.status(`Loading ${model}${evaluation.tasks > 0 ? ' and evaluating it' : ''}`);
+  const result = await train(config, {
+    overrides,
+    out,
+    signal,
+    onDownload: (download) => progress.download(download),
+    onStep: (report) => progress.step(report, steps),
+    onEvaluation: (each) =>
+      progress.note(
+        `${each.step === 0 ? 'Before' : 'After'} training: ${describeEvaluation(each)}`,
+      ),
+  });
+  return {
+    text: lastLine(result),
+    json: result,
+    exitCode: result.interrupted ? EXIT.interrupted : 0,
+  };
+}

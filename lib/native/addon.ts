@@ -1,0 +1,33 @@
+import path from 'node:path';
+import { InputError, messageOf } from '../types/errors';
+import type { Addon } from './types';
+
+export const packageRoot: string = path.resolve(__dirname, '..', '..');
+
+let loaded: Addon | undefined;
+
+/** Loads on first use, so that importing the library does not load LibTorch. */
+export function addon(): Addon {
+  if (loaded) return loaded;
+  try {
+    loaded = require('node-gyp-build')(packageRoot) as Addon;
+  } catch (cause) {
+    throw new Error(
+      `The native addon could not be loaded: ${messageOf(cause).split('\n')[0]}\n` +
+        `To fetch LibTorch and compile, run \`npm run install\` in ${packageRoot}.`,
+      { cause },
+    );
+  }
+  // LibTorch's destructors would otherwise run while the worker is still inside a kernel.
+  process.once('exit', loaded.shutDown);
+  return loaded;
+}
+
+/** Gives a native failure a JavaScript stack, and tells bad input from the rest. */
+export async function nativeCall<Result>(call: Promise<Result>): Promise<Result> {
+  try {
+    return await call;
+  } catch (error) {
+    throw error instanceof RangeError ? new InputError(error.message) : new Error(messageOf(error));
+  }
+}

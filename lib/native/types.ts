@@ -1,0 +1,166 @@
+/** The addon's whole surface. native/binding/convert.cpp is the other side of these shapes. */
+
+import type { Scores, Sequence, TokenMask } from '../types/tokens';
+
+export type Dtype = 'float32' | 'bfloat16';
+export type Device = 'cpu' | 'cuda';
+
+export interface Architecture {
+  vocabulary: number;
+  hidden: number;
+  intermediate: number;
+  layers: number;
+  heads: number;
+  kvHeads: number;
+  headDim: number;
+  context: number;
+  normEps: number;
+  qkvBias: boolean;
+  outputBias: boolean;
+  mlpBias: boolean;
+  qkNorm: boolean;
+  tiedEmbeddings: boolean;
+  ropeFrequencies: Float32Array;
+  ropeScale: number;
+}
+
+export interface StoredTensor {
+  name: string;
+  file: string;
+  dtype: string;
+  shape: number[];
+  /** From the start of the file. */
+  offset: number;
+}
+
+export interface WeightFiles {
+  origin: string;
+  tensors: StoredTensor[];
+}
+
+/** Bounds on working memory. native/engine/model.h has the defaults. */
+export interface Limits {
+  batchTokens?: number;
+  logitBytes?: number;
+  cacheBytes?: number;
+}
+
+export interface LoraTarget {
+  module: string;
+  rank: number;
+  scale: number;
+}
+
+export interface SampleSettings {
+  maxNewTokens: number;
+  temperature: number;
+  topP: number;
+  topK: number;
+  mask: TokenMask;
+  stopTokens: Int32Array;
+  stopStrings: readonly string[];
+}
+
+export interface NativeSample extends Scores {
+  tokens: Int32Array;
+  stopReason: 'stopToken' | 'stopString' | 'length' | 'aborted';
+}
+
+export interface PassOptions {
+  temperature: number;
+  entropyGradients: boolean;
+  detachValue: boolean;
+}
+
+/** Scores for the reply tokens of `sequences`, which are indices into the pass's list. */
+export interface MicroBatch extends Scores {
+  sequences: Int32Array;
+}
+
+export interface AdamWSettings {
+  learningRate: number;
+  beta1: number;
+  beta2: number;
+  eps: number;
+  weightDecay: number;
+  maxGradNorm: number;
+}
+
+export interface OptimizerStep {
+  gradNorm: number;
+  valueGradNorm: number;
+  /** False if a gradient was not finite: then no weight changed. */
+  applied: boolean;
+}
+
+export interface Engine {
+  load(
+    config: Architecture & { dtype: Dtype; device: Device },
+    weights: WeightFiles,
+    limits: Limits,
+  ): Promise<void>;
+  dispose(): Promise<void>;
+  createAdapter(targets: LoraTarget[], seed: number): Promise<void>;
+  loadAdapter(targets: LoraTarget[], weights: WeightFiles): Promise<void>;
+  save(options: { adapterFile: string; valueHeadFile: string; gradients: boolean }): Promise<void>;
+  setTokenBytes(bytes: Uint8Array[]): Promise<void>;
+  /** One promise for each seed of each prompt. */
+  sample(
+    id: number,
+    prompts: { tokens: Int32Array; seeds: number[] }[],
+    settings: SampleSettings,
+  ): Promise<NativeSample>[];
+  abort(id: number): void;
+  score(
+    sequences: readonly Sequence[],
+    options: { temperature: number; adapter: boolean },
+  ): Promise<Scores>;
+  /** Resolves to the number of micro-batches. Each takes one `forward`, then one `backward`. */
+  openPass(sequences: readonly Sequence[], options: PassOptions): Promise<number>;
+  forward(): Promise<MicroBatch>;
+  /** With no derivatives, the micro-batch is released at no cost. */
+  backward(derivatives: Partial<Scores>): Promise<void>;
+  closePass(): Promise<void>;
+  clearGradients(): Promise<void>;
+  step(adapter: AdamWSettings, valueHead: AdamWSettings): Promise<OptimizerStep>;
+  tokensComputed(): Promise<number>;
+}
+
+/** What follows a step, in `GaeArrays.ends`. */
+export const STEP_END = { continues: 0, terminated: 1, cut: 2 } as const;
+
+/** `values` is per token; the rest are per step. */
+export interface GaeArrays {
+  values: Float64Array;
+  lengths: Int32Array;
+  rewards: Float64Array;
+  ends: Uint8Array;
+  bootstraps: Float64Array;
+}
+
+export interface GaeSettings {
+  gamma: number;
+  lambda: number;
+  tokenGamma: number;
+  tokenLambda: number;
+  traceAcrossSteps: boolean;
+  biLevel: boolean;
+}
+
+export interface Machine {
+  libtorch: string;
+  kernels: string;
+  cpuHasBf16: boolean;
+  threads: number;
+  gpus: number;
+}
+
+export interface Addon {
+  Engine: new () => Engine;
+  describe(): Promise<Machine>;
+  gae(
+    steps: GaeArrays,
+    settings: GaeSettings,
+  ): Promise<{ advantages: Float64Array; returns: Float64Array }>;
+  shutDown(): void;
+}

@@ -1,0 +1,91 @@
+/** An adapter on disk: PEFT's two files, and beside them our value head, which PEFT ignores. */
+
+import fs from 'node:fs';
+import path from 'node:path';
+import { z } from 'zod';
+import { readJson, resolvePath } from '../config/files';
+import { validate } from '../config/validate';
+import { nativeCall } from '../native/addon';
+import type { Engine, LoraTarget, WeightFiles } from '../native/types';
+import { InputError, show } from '../types/errors';
+import { checkLoraConfig, type LoraConfig, loraTargets } from './lora-config';
+import { readTensorTable } from './safetensors';
+
+const FORMAT_VERSION = 1;
+const CONFIG = 'adapter_config.json';
+const WEIGHTS = 'adapter_model.safetensors';
+const VALUE_HEAD = 'value_head.safetensors';
+const MANIFEST = 'thoughtloop.json';
+
+const manifestSchema = z.object({
+  formatVersion: z.literal(
+    FORMAT_VERSION,
+    `must be ${FORMAT_VERSION} (upgrade thoughtloop to read a later one)`,
+  ),
+});
+
+export interface StoredAdapter {
+  config: LoraConfig;
+  targets: LoraTarget[];
+  weights: WeightFiles;
+}
+
+function resolveFolder(folder: unknown): string {
+  if (typeof folder === 'string' && folder !== '') return resolvePath(folder);
+  throw new InputError(`An adapter's folder must be a path, not ${show(folder)}.`);
+}
+
+export function readAdapterFolder(given: string, layers: number): StoredAdapter {
+  const folder = resolveFolder(given);
+  const at = (name: string): string => path.join(folder, name);
+  const ours = fs.existsSync(at(MANIFEST));
+  if (ours) validate(manifestSchema, readJson(at(MANIFEST)), at(MANIFEST));
+  const missing = [CONFIG, WEIGHTS, ...(ours ? [VALUE_HEAD] : [])].find(
+    (name) => !fs.existsSync(at(name)),
+  );
+  if (missing) {
+    throw new InputError(
+      `${folder} has no ${missing}. Give a whole adapter folder, such as a run's adapter/.`,
+    );
+  }
+  const config = checkLoraConfig(readJson(at(CONFIG)), at(CONFIG));
+  const targets = loraTargets(config, layers);
+  const tensors = readTensorTable(at(WEIGHTS));
+  const expected = new Set(
+    targets.flatMap(({ module }) =>
+      ['A', 'B'].map((part) => `base_model.model.${module}.lora_${part}.weight`),
+    ),
+  );
+  const stray = tensors.find(({ name }) => !expected.has(name));
+  if (stray) {
+    throw new InputError(
+      `${at(WEIGHTS)} holds ${stray.name}, which this model has no place for. ` +
+        'Check that the adapter was made for this model.',
+    );
+  }
+  if (ours) tensors.push(...readTensorTable(at(VALUE_HEAD)));
+  return { config, targets, weights: { origin: folder, tensors } };
+}
+
+/** Each file is written aside and then renamed, so a crash leaves no half-written adapter. */
+export async function writeAdapterFolder(
+  given: string,
+  engine: Engine,
+  config: LoraConfig,
+): Promise<void> {
+  const folder = resolveFolder(given);
+  fs.mkdirSync(folder, { recursive: true });
+  const partial = fs.mkdtempSync(path.join(folder, '.partial-'));
+  const at = (name: string): string => path.join(partial, name);
+  try {
+    await nativeCall(
+      engine.save({ adapterFile: at(WEIGHTS), valueHeadFile: at(VALUE_HEAD), gradients: false }),
+    );
+    fs.writeFileSync(at(CONFIG), `${JSON.stringify(config, null, 2)}\n`);
+    fs.writeFileSync(at(MANIFEST), `${JSON.stringify({ formatVersion: FORMAT_VERSION })}\n`);
+    for (const name of [WEIGHTS, VALUE_HEAD, CONFIG, MANIFEST])
+      fs.renameSync(at(name), path.join(folder, name));
+  } finally {
+    fs.rmSync(partial, { recursive: true, force: true });
+  }
+}

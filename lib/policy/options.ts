@@ -1,0 +1,67 @@
+/** The options of `Policy`'s methods. Each is checked, so a mistyped one is never passed over. */
+
+import { z } from 'zod';
+import { lengthsAgree, loraKeys, modelKeys, samplingKeys, seed } from '../config/schema';
+import type { DownloadProgress } from './model-files';
+
+export const abortSignal = z
+  .instanceof(AbortSignal, { error: 'must be an AbortSignal' })
+  .optional();
+
+export function callback<Argument>(): z.ZodOptional<
+  z.ZodCustom<(argument: Argument) => unknown, (argument: Argument) => unknown>
+> {
+  return z
+    .custom<(argument: Argument) => unknown>(
+      (value) => typeof value === 'function',
+      'must be a function',
+    )
+    .optional();
+}
+
+export const fetchKeys = { signal: abortSignal, onDownload: callback<DownloadProgress>() };
+
+export const loadOptions = z.strictObject({
+  ...modelKeys,
+  ...fetchKeys,
+  /** A folder in PEFT's format. */
+  adapter: z.string().min(1).optional(),
+});
+
+const ids = z
+  .array(
+    z
+      .int()
+      .min(0)
+      .max(2 ** 31 - 1),
+  )
+  .default([]);
+
+export const sampleOptions = z
+  .strictObject({
+    ...samplingKeys,
+    /** Replies to each prompt. */
+    n: z.int().min(1).max(65_536).default(1),
+    /** Without one, each call differs. */
+    seed: seed.optional(),
+    /** Beside the model's own end tokens. */
+    stopTokens: ids,
+    bannedTokens: ids,
+    /** One-token texts. A reply ends at the first, and must give one by its last position. */
+    actions: z.array(z.string()).default([]),
+    signal: abortSignal,
+  })
+  .refine(...lengthsAgree);
+
+export const scoreOptions = z.strictObject({
+  temperature: samplingKeys.temperature,
+  /** False scores with the base model alone. */
+  adapter: z.boolean().default(true),
+});
+
+export const adapterOptions = z.strictObject({ ...loraKeys, seed: seed.default(1) });
+
+export type LoadOptions = z.input<typeof loadOptions>;
+export type SampleOptions = z.input<typeof sampleOptions>;
+export type ScoreOptions = z.input<typeof scoreOptions>;
+export type AdapterOptions = z.input<typeof adapterOptions>;

@@ -1,0 +1,174 @@
+import { validate } from '../config/validate';
+import { addon, nativeCall } from '../native/addon';
+import type { Engine, Limits } from '../native/types';
+import { InputError, show } from '../types/errors';
+import type { Message } from '../types/message';
+import type { Prompt, Sample, Scores, Sequence } from '../types/tokens';
+import { readAdapterFolder, type StoredAdapter, writeAdapterFolder } from './adapter-folder';
+import { type BaseModel, openBaseModel } from './base-model';
+import { choosePlacement, type Placement } from './hardware';
+import { type LoraConfig, loraTargets, newLoraConfig } from './lora-config';
+import {
+  type AdapterOptions,
+  adapterOptions,
+  type LoadOptions,
+  loadOptions,
+  type SampleOptions,
+  type ScoreOptions,
+  sampleOptions,
+  scoreOptions,
+} from './options';
+import { findWeights } from './safetensors';
+import { Sampler } from './sampling';
+
+function requireList(value: unknown, name: string): void {
+  if (!Array.isArray(value)) throw new TypeError(`${name} must be an array, not ${show(value)}.`);
+}
+
+/** A language model with a value head and, optionally, an adapter. Calls may overlap freely. */
+export class Policy implements AsyncDisposable {
+  readonly dtype: 'float32' | 'bfloat16';
+  readonly device: 'cpu' | 'cuda';
+  /** @internal */
+  readonly base: BaseModel;
+  readonly #engine: Engine;
+  readonly #sampler: Sampler;
+  #adapter?: LoraConfig;
+  #disposed = false;
+
+  private constructor(base: BaseModel, engine: Engine, { dtype, device }: Placement) {
+    this.dtype = dtype;
+    this.device = device;
+    this.base = base;
+    this.#engine = engine;
+    this.#sampler = new Sampler(engine, base.tokenizer);
+  }
+
+  /** `model` is a hub id or a folder in Hugging Face's format. */
+  static async load(model: string, options: LoadOptions = {}): Promise<Policy> {
+    const checked = validate(loadOptions, options, 'Policy.load');
+    return Policy.withWeights(await openBaseModel(model, checked), checked);
+  }
+
+  /** @internal */
+  static async withWeights(
+    base: BaseModel,
+    options: Parameters<typeof choosePlacement>[0] & { adapter?: string; limits?: Limits },
+  ): Promise<Policy> {
+    const placement = await choosePlacement(options);
+    const adapter = options.adapter && readAdapterFolder(options.adapter, base.architecture.layers);
+    const weights = await findWeights(base.files);
+    const policy = new Policy(base, new (addon().Engine)(), placement);
+    try {
+      await nativeCall(
+        policy.engine.load({ ...base.architecture, ...placement }, weights, options.limits ?? {}),
+      );
+      if (adapter) await policy.#install(adapter);
+      return policy;
+    } catch (error) {
+      await policy.dispose();
+      throw error;
+    }
+  }
+
+  /** @internal */
+  get engine(): Engine {
+    this.requireLive();
+    return this.#engine;
+  }
+
+  /** Messages go through the chat template; a string is encoded as it stands. */
+  async encode(messagesOrText: readonly Message[] | string): Promise<Prompt> {
+    this.requireLive();
+    return { tokens: await this.base.tokenizer.encode(messagesOrText) };
+  }
+
+  async decode(tokens: Int32Array): Promise<string> {
+    this.requireLive();
+    if (!(tokens instanceof Int32Array)) throw new TypeError('tokens must be an Int32Array.');
+    const { vocabulary } = this.base.architecture;
+    const stray = tokens.find((id) => id < 0 || id >= vocabulary);
+    if (stray !== undefined) {
+      throw new InputError(
+        `Token id ${stray} is out of range: this model's ids run from 0 to ${vocabulary - 1}.`,
+      );
+    }
+    return this.base.tokenizer.decode(tokens);
+  }
+
+  /** A group of `n` replies for each prompt. */
+  async sample(prompts: readonly Prompt[], options: SampleOptions = {}): Promise<Sample[][]> {
+    this.requireLive();
+    requireList(prompts, 'prompts');
+    return this.#sampler.sample(prompts, validate(sampleOptions, options, 'Policy.sample'));
+  }
+
+  /** Applies no mask unless a sequence brings one. */
+  async score(sequences: readonly Sequence[], options: ScoreOptions = {}): Promise<Scores[]> {
+    const scoring = this.engine.score(sequences, validate(scoreOptions, options, 'Policy.score'));
+    const lengths = sequences.map(({ tokens }) => tokens.length);
+    const { logProbs, values, entropy } = await nativeCall(scoring);
+    let end = 0;
+    return lengths.map((length) => {
+      end += length;
+      const part = (all: Float32Array): Float32Array => all.slice(end - length, end);
+      return { logProbs: part(logProbs), values: part(values), entropy: part(entropy) };
+    });
+  }
+
+  /** The value of each prompt, with no reply. */
+  async value(prompts: readonly Prompt[]): Promise<Float32Array> {
+    // A reply's first value is read before its first token is chosen.
+    const groups = await this.sample(prompts, { maxNewTokens: 1, temperature: 0 });
+    return Float32Array.from(groups.flat().flatMap(({ values }) => [...values]));
+  }
+
+  /** Replaces any adapter by a new one, which changes nothing until it is trained. */
+  async createAdapter(options: AdapterOptions = {}): Promise<void> {
+    const checked = validate(adapterOptions, options, 'Policy.createAdapter');
+    const config = newLoraConfig(checked);
+    await nativeCall(
+      this.engine.createAdapter(loraTargets(config, this.base.architecture.layers), checked.seed),
+    );
+    this.#adapter = config;
+  }
+
+  /** Replaces any adapter, and the value head, by those in a folder of PEFT's format. */
+  async loadAdapter(folder: string): Promise<void> {
+    this.requireLive();
+    await this.#install(readAdapterFolder(folder, this.base.architecture.layers));
+  }
+
+  async saveAdapter(folder: string): Promise<void> {
+    const { engine } = this;
+    if (!this.#adapter)
+      throw new InputError('This policy has no adapter to save. Create or load one first.');
+    const { name, commit = null } = this.base.files;
+    await writeAdapterFolder(folder, engine, {
+      ...this.#adapter,
+      base_model_name_or_path: name,
+      revision: commit,
+    });
+  }
+
+  /** Frees the weights now: the garbage collector cannot see how large they are. */
+  async dispose(): Promise<void> {
+    this.#disposed = true;
+    await this.#engine.dispose();
+  }
+
+  [Symbol.asyncDispose](): Promise<void> {
+    return this.dispose();
+  }
+
+  async #install({ config, targets, weights }: StoredAdapter): Promise<void> {
+    await nativeCall(this.engine.loadAdapter(targets, weights));
+    this.#adapter = config;
+  }
+
+  /** @internal */
+  requireLive(): void {
+    if (this.#disposed)
+      throw new Error('This policy has been disposed. Load another with Policy.load.');
+  }
+}

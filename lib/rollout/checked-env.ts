@@ -1,0 +1,115 @@
+import { z } from 'zod';
+import { rule, validate } from '../config/validate';
+import type { Env, EnvFactory, Observation, StepResult } from '../types/env';
+import { InputError, messageOf, show } from '../types/errors';
+
+/** An environment to make instances of. */
+export interface Task {
+  /** For messages: a built-in name, a file, or a function's name. */
+  name: string;
+  factory: EnvFactory;
+  options: Record<string, unknown>;
+  maxSteps: number;
+}
+
+const isMessage = (value: unknown): boolean =>
+  typeof (value as { role?: unknown })?.role === 'string';
+
+const observation = z.custom<Observation>(
+  (value) =>
+    typeof value === 'string' ||
+    (Array.isArray(value) && value.length > 0 && value.every(isMessage)),
+  'must be a string or a list of messages',
+);
+
+const stepResult = z
+  .strictObject({
+    observation: observation.nullish().transform((given) => given ?? undefined),
+    reward: z.number('must be a finite number'),
+    terminated: z.boolean(),
+    truncated: z.boolean().optional(),
+    info: z.looseObject({ success: z.boolean().optional() }).optional(),
+  })
+  .refine(
+    (result) => result.terminated || result.observation !== undefined,
+    rule('is needed unless the episode is terminated', 'observation'),
+  );
+
+const method = z.custom((value) => typeof value === 'function', 'must be a method');
+
+const shape = z.object({
+  reset: method,
+  step: method,
+  actions: z
+    .union(
+      [z.array(z.string()), z.record(z.string(), z.unknown())],
+      'must be a list of texts, or a map from them',
+    )
+    .refine((actions) => Object.keys(actions).length > 0, rule('must not be empty'))
+    .optional(),
+});
+
+async function blaming<Result>(
+  name: string,
+  call: string,
+  run: () => Result,
+): Promise<Awaited<Result>> {
+  try {
+    return await run();
+  } catch (cause) {
+    if (cause instanceof InputError) throw cause;
+    const frame = cause instanceof Error ? /\n\s+(at .*)/.exec(cause.stack ?? '')?.[1] : undefined;
+    throw new InputError(
+      `The environment ${name} threw in ${call}: ${messageOf(cause)}${frame ? `\n  ${frame}` : ''}\n` +
+        'Mend it, or catch the error there and end the episode with a reward of your choice.',
+      { cause },
+    );
+  }
+}
+
+/** A user's environment, with whatever it throws or gets wrong turned into an error that names it. */
+export class CheckedEnv {
+  /** The actions' texts, and what `step` receives for each. Empty for replies in free text. */
+  readonly actions: ReadonlyMap<string, unknown>;
+
+  private constructor(
+    private readonly name: string,
+    private readonly env: Env<unknown>,
+  ) {
+    const { actions = [] } = validate(shape, env, `The environment ${name}`);
+    this.actions = new Map(
+      Array.isArray(actions) ? actions.map((text) => [text, text]) : Object.entries(actions),
+    );
+  }
+
+  static async create({ name, factory, options }: Task): Promise<CheckedEnv> {
+    // Arrow and async functions have no prototype; any other function may be called with `new`.
+    const env = await blaming(name, 'its constructor', () =>
+      factory.prototype
+        ? Reflect.construct(factory, [options])
+        : Reflect.apply(factory, undefined, [options]),
+    );
+    return new CheckedEnv(name, env);
+  }
+
+  sharesInstanceWith(other: CheckedEnv): boolean {
+    return this.env === other.env;
+  }
+
+  async reset(seed: number): Promise<Observation> {
+    const call = `reset({ seed: ${seed} })`;
+    const result = await blaming(this.name, call, () => this.env.reset({ seed }));
+    return validate(z.object({ observation }), { observation: result }, `${this.name}, ${call}`)
+      .observation;
+  }
+
+  async step(action: unknown): Promise<StepResult> {
+    const call = `step(${show(action)})`;
+    const result = await blaming(this.name, call, () => this.env.step(action));
+    return validate(stepResult, result, `${this.name}, the result of ${call}`);
+  }
+
+  async close(): Promise<void> {
+    await blaming(this.name, 'close()', () => this.env.close?.());
+  }
+}

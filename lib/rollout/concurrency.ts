@@ -1,0 +1,38 @@
+import { addAbortListener, setMaxListeners } from 'node:events';
+
+/** Stops waiting at an abort, even for an environment that never answers. */
+export async function unlessAborted<Result>(
+  work: Promise<Result>,
+  signal?: AbortSignal,
+): Promise<Result> {
+  if (!signal) return work;
+  let listener: Disposable | undefined;
+  const aborted = new Promise<never>((_, reject) => {
+    listener = addAbortListener(signal, () => reject(signal.reason));
+  });
+  try {
+    return await Promise.race([work, aborted]);
+  } finally {
+    listener?.[Symbol.dispose]();
+  }
+}
+
+/**
+ * Runs `work` on every item at once, and gives the results in the items' order. The first failure
+ * stops the others, and is thrown once they have stopped.
+ */
+export async function concurrently<Item, Result>(
+  items: readonly Item[],
+  signal: AbortSignal | undefined,
+  work: (item: Item, index: number, signal: AbortSignal) => Promise<Result>,
+): Promise<Result[]> {
+  signal?.throwIfAborted();
+  const all = new AbortController();
+  setMaxListeners(0, all.signal);
+  using _ = signal && addAbortListener(signal, () => all.abort(signal.reason));
+  const results = await Promise.all(
+    items.map((item, index) => work(item, index, all.signal).catch((error) => all.abort(error))),
+  );
+  all.signal.throwIfAborted();
+  return results as Result[];
+}

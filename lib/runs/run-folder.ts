@@ -1,0 +1,93 @@
+/** The folder that a run writes. docs/run-folder.md describes each file. */
+
+import fs from 'node:fs';
+import path from 'node:path';
+import { stringify } from 'yaml';
+import { z } from 'zod';
+import { readJson, resolvePath } from '../config/files';
+import type { Settings } from '../config/schema';
+import { validate } from '../config/validate';
+import { InputError, messageOf } from '../types/errors';
+
+const FORMAT_VERSION = 1;
+const MANIFEST = 'run.json';
+const CONFIG = 'config.yaml';
+const ADAPTER = 'adapter';
+
+const manifestSchema = z.object({
+  formatVersion: z.literal(
+    FORMAT_VERSION,
+    `must be ${FORMAT_VERSION} (upgrade thoughtloop to read a later one)`,
+  ),
+});
+
+export interface StoredRun {
+  configFile: string;
+  adapter: string;
+}
+
+/** Undefined if `folder` is not a run folder. */
+export function openRun(folder: string): StoredRun | undefined {
+  const manifest = path.join(resolvePath(folder), MANIFEST);
+  if (!fs.existsSync(manifest)) return undefined;
+  validate(manifestSchema, readJson(manifest), manifest);
+  const at = (name: string): string => path.join(path.dirname(manifest), name);
+  return { configFile: at(CONFIG), adapter: at(ADAPTER) };
+}
+
+export class RunWriter {
+  readonly adapter: string;
+
+  private constructor(
+    readonly folder: string,
+    private readonly madeFolder: boolean,
+  ) {
+    this.adapter = this.at(ADAPTER);
+  }
+
+  /** Claims a folder that is new or empty. Of two runs that race for it, one is refused. */
+  static claim(folder: string): RunWriter {
+    try {
+      const madeFolder = fs.mkdirSync(folder, { recursive: true }) !== undefined;
+      if (fs.readdirSync(folder).length > 0)
+        throw new Error('it is not empty, and a run is never overwritten');
+      const writer = new RunWriter(folder, madeFolder);
+      fs.writeFileSync(
+        writer.at(MANIFEST),
+        `${JSON.stringify({ formatVersion: FORMAT_VERSION })}\n`,
+        { flag: 'wx' },
+      );
+      return writer;
+    } catch (cause) {
+      throw new InputError(
+        `Cannot write a run to ${folder}: ${messageOf(cause)}. Choose another --out.`,
+        { cause },
+      );
+    }
+  }
+
+  /** Functions cannot be saved, and are left out; so is `out`, so that the file can start another run. */
+  writeConfig({ out: _, ...settings }: Settings): void {
+    const saveable = (_key: unknown, value: unknown): unknown =>
+      typeof value === 'function' ? undefined : value;
+    fs.writeFileSync(this.at(CONFIG), stringify(settings, saveable));
+  }
+
+  append(log: 'metrics' | 'episodes' | 'evaluations', records: readonly object[]): void {
+    fs.appendFileSync(
+      this.at(`${log}.jsonl`),
+      records.map((record) => `${JSON.stringify(record)}\n`).join(''),
+    );
+  }
+
+  /** Frees the folder again, for a run that failed before it learnt anything. */
+  abandon(): void {
+    for (const name of [CONFIG, 'evaluations.jsonl', MANIFEST])
+      fs.rmSync(this.at(name), { force: true });
+    if (this.madeFolder && fs.readdirSync(this.folder).length === 0) fs.rmdirSync(this.folder);
+  }
+
+  private at(name: string): string {
+    return path.join(this.folder, name);
+  }
+}

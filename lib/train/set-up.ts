@@ -1,0 +1,58 @@
+/** Gets from a config to a loaded policy, making each check as early as it can be made. */
+
+import type { Settings } from '../config/schema';
+import { type BaseModel, openBaseModel } from '../policy/base-model';
+import { loraTargets, newLoraConfig } from '../policy/lora-config';
+import type { FetchOptions } from '../policy/model-files';
+import { Policy } from '../policy/policy';
+import { actionTokens } from '../policy/sampling';
+import { CheckedEnv, type Task } from '../rollout/checked-env';
+import { FIRST_EVALUATION_SEED } from '../rollout/collect';
+import { unlessAborted } from '../rollout/concurrency';
+import { encodeObservation } from '../rollout/player';
+import type { Observation } from '../types/env';
+import { InputError } from '../types/errors';
+
+interface Glimpse {
+  actions: string[];
+  observation: Observation;
+}
+
+async function glimpse(task: Task, signal?: AbortSignal): Promise<Glimpse> {
+  const env = await unlessAborted(CheckedEnv.create(task), signal);
+  try {
+    const observation = await unlessAborted(env.reset(FIRST_EVALUATION_SEED), signal);
+    return { actions: [...env.actions.keys()], observation };
+  } finally {
+    await env.close();
+  }
+}
+
+async function checkFit(
+  { actions, observation }: Glimpse,
+  base: BaseModel,
+  { sampling }: Settings,
+): Promise<void> {
+  await actionTokens(base.tokenizer, actions);
+  const { length } = (await encodeObservation(base, observation)).tokens;
+  const { context } = base.architecture;
+  if (length + sampling.maxNewTokens <= context) return;
+  throw new InputError(
+    `The first observation has ${length} tokens. With sampling.maxNewTokens of ${sampling.maxNewTokens} ` +
+      `that is too long for this model's context of ${context}. Shorten it, or lower maxNewTokens.`,
+  );
+}
+
+export async function loadPolicy(
+  settings: Settings,
+  task: Task | undefined,
+  { signal, onDownload }: FetchOptions,
+): Promise<Policy> {
+  const { model, revision, dtype, device, adapter } = settings;
+  const first = task && (await glimpse(task, signal));
+  const base = await openBaseModel(model, { revision, signal, onDownload });
+  if (first) await checkFit(first, base, settings);
+  loraTargets(newLoraConfig(adapter), base.architecture.layers);
+  signal?.throwIfAborted();
+  return Policy.withWeights(base, { dtype, device, adapter: adapter.from });
+}

@@ -1,0 +1,36 @@
+import type { Message } from './message';
+
+/** All that the model sees at one step. A string is one user message. */
+export type Observation = string | readonly Message[];
+
+export interface StepResult {
+  /** May be left out when `terminated`. */
+  observation?: Observation;
+  reward: number;
+  /** The task itself ended. */
+  terminated: boolean;
+  /** A time limit ended it, so the last observation still has a value. */
+  truncated?: boolean;
+  /** `success` is read on the last step, for the success rate. */
+  info?: { success?: boolean; [key: string]: unknown };
+}
+
+/** Gymnasium's shape. An instance plays one episode at a time, and is reset for the next. */
+export interface Env<Action = string> {
+  /**
+   * The texts that end the model's thought and act; each must be one token. With a list, `step`
+   * receives the text; with a map, its value. With neither, `step` receives the whole reply.
+   */
+  readonly actions?: readonly string[] | Readonly<Record<string, Action>>;
+  /** The seed alone must decide the start. */
+  reset(options: { seed: number }): Observation | Promise<Observation>;
+  step(action: Action): StepResult | Promise<StepResult>;
+  close?(): void | Promise<void>;
+}
+
+/** A class or function that makes a new environment from `task.options`. */
+export type EnvFactory =
+  | ((options: never) => Env<unknown> | Promise<Env<unknown>>)
+  | (new (
+      options: never,
+    ) => Env<unknown>);

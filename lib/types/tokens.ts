@@ -1,0 +1,42 @@
+export interface Prompt {
+  readonly tokens: Int32Array;
+}
+
+/** Which tokens a reply may use. It is part of the policy, so training repeats it. */
+export interface TokenMask {
+  readonly banned: Int32Array;
+  /** Banned at positions before `earlyLength`. */
+  readonly bannedEarly: Int32Array;
+  readonly earlyLength: number;
+  /** If there are any, the only tokens allowed at `forcedPosition`. */
+  readonly forced: Int32Array;
+  readonly forcedPosition: number;
+}
+
+/** A prompt and a reply to it. */
+export interface Sequence {
+  readonly prompt: Prompt;
+  readonly tokens: Int32Array;
+  readonly mask?: TokenMask;
+}
+
+/** One number for each reply token, read from the position before it. */
+export interface Scores {
+  readonly logProbs: Float32Array;
+  readonly values: Float32Array;
+  /** Of the whole distribution, in nats. */
+  readonly entropy: Float32Array;
+}
+
+export type StopReason = 'stopToken' | 'stopString' | 'action' | 'length';
+
+export interface Sample extends Scores {
+  /** With the token that ended the reply. */
+  readonly tokens: Int32Array;
+  /** Without a final stop token; with a final action or stop string. */
+  readonly text: string;
+  readonly stopReason: StopReason;
+  /** With these two, `Policy.score` repeats `logProbs`. */
+  readonly temperature: number;
+  readonly mask: TokenMask;
+}

@@ -1,0 +1,78 @@
+set(LIBTORCH "$ENV{LIBTORCH}" CACHE PATH "The folder that holds LibTorch's lib/ and include/")
+option(THOUGHTLOOP_WERROR "Treat compiler warnings as errors" OFF)
+if(NOT EXISTS "${LIBTORCH}/include/ATen/ATen.h")
+  message(FATAL_ERROR "No LibTorch in \"${LIBTORCH}\". Run `npm install`, or pass -DLIBTORCH=<folder>.")
+endif()
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release)
+endif()
+
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
+set(CMAKE_CXX_VISIBILITY_PRESET hidden)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_CXX_FLAGS_RELEASE "-O2 -DNDEBUG")
+add_compile_options(-Wall -Wextra -Wno-missing-field-initializers $<$<BOOL:${THOUGHTLOOP_WERROR}>:-Werror>)
+include_directories(.)
+
+# Linked by hand: LibTorch's own CMake files ask for a CUDA toolkit whenever the build has CUDA.
+add_library(libtorch INTERFACE)
+target_include_directories(libtorch SYSTEM INTERFACE
+  "${LIBTORCH}/include" "${LIBTORCH}/include/torch/csrc/api/include")
+target_link_directories(libtorch INTERFACE "${LIBTORCH}/lib")
+if(APPLE)
+  target_compile_options(libtorch INTERFACE "SHELL:-Xpreprocessor -fopenmp")
+  target_link_libraries(libtorch INTERFACE torch torch_cpu c10 omp)
+else()
+  # libtorch itself exports nothing that we call, but it is what loads the CUDA half.
+  target_compile_options(libtorch INTERFACE -fopenmp)
+  target_link_libraries(libtorch INTERFACE -Wl,--no-as-needed torch torch_cpu c10 -fopenmp)
+endif()
+
+# The CPU kernels, once per instruction set. Contraction is off so that a number's rounding does
+# not depend on which tile shape the compiler was optimising.
+function(add_cpu_kernels table)
+  add_library(kernels_${table} OBJECT kernels/cpu/table.cpp)
+  target_compile_definitions(kernels_${table} PRIVATE THOUGHTLOOP_TABLE=k${table})
+  target_compile_options(kernels_${table} PRIVATE -O3 -ffp-contract=off -fno-math-errno ${ARGN})
+  target_sources(engine PRIVATE $<TARGET_OBJECTS:kernels_${table}>)
+endfunction()
+
+file(GLOB engine_sources CONFIGURE_DEPENDS kernels/*.cpp model/*.cpp engine/*.cpp)
+add_library(engine STATIC ${engine_sources})
+target_link_libraries(engine PUBLIC libtorch)
+add_cpu_kernels(Baseline)
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+  set(avx512 -mfma -mavx512f -mavx512bw -mavx512dq -mavx512vl)
+  add_cpu_kernels(Avx2 -mfma -mavx2)
+  add_cpu_kernels(Avx512 ${avx512})
+  add_cpu_kernels(Avx512Bf16 ${avx512} -mavx512bf16)
+endif()
+
+file(GLOB test_sources CONFIGURE_DEPENDS test/*.cpp)
+add_executable(native_tests EXCLUDE_FROM_ALL ${test_sources})
+target_link_libraries(native_tests PRIVATE engine)
+set_target_properties(native_tests PROPERTIES RUNTIME_OUTPUT_DIRECTORY "${CMAKE_BINARY_DIR}")
+
+# Most of a file's compile time is ATen's headers, so files are compiled several at a time.
+set_target_properties(engine native_tests PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 14)
+
+if(CMAKE_JS_VERSION)
+  file(GLOB binding_sources CONFIGURE_DEPENDS binding/*.cpp)
+  add_library(thoughtloop MODULE ${binding_sources})
+  target_include_directories(thoughtloop SYSTEM PRIVATE ${CMAKE_JS_INC})
+  target_compile_definitions(thoughtloop PRIVATE
+    NAPI_VERSION=8 NODE_ADDON_API_CPP_EXCEPTIONS_ALL NAPI_CPP_EXCEPTIONS
+    NODE_API_SWALLOW_UNTHROWABLE_EXCEPTIONS)
+  target_link_libraries(thoughtloop PRIVATE engine)
+  if(APPLE)
+    set(origin "@loader_path")
+    target_link_options(thoughtloop PRIVATE -undefined dynamic_lookup)
+  else()
+    set(origin "$ORIGIN")
+  endif()
+  # From build/Release/ and prebuilds/<platform>/ alike, this is the link that the install makes.
+  set_target_properties(thoughtloop PROPERTIES PREFIX "" SUFFIX ".node" UNITY_BUILD ON
+    BUILD_WITH_INSTALL_RPATH ON INSTALL_RPATH "${origin}/../../.libtorch/lib")
+endif()

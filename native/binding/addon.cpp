@@ -1,0 +1,47 @@
+#include <torch/version.h>
+
+#include "binding/engine_handle.h"
+#include "kernels/dispatch.h"
+
+namespace thoughtloop {
+namespace {
+
+Napi::Value describe(const Napi::CallbackInfo& info) {
+  return queue_of(info.Env())->submit(info.Env(), []() -> ToJs {
+    return [kernels = kernel_set(), threads = at::get_num_threads(),
+            gpus = at::hasCUDA() ? at::getNumGPUs() : 0](Napi::Env env) {
+      auto result = Napi::Object::New(env);
+      result.Set("libtorch", TORCH_VERSION);
+      result.Set("kernels", kernels.name);
+      result.Set("cpuHasBf16", kernels.has_bf16);
+      result.Set("threads", threads);
+      result.Set("gpus", gpus);
+      return result;
+    };
+  });
+}
+
+Napi::Value run_gae(const Napi::CallbackInfo& info) {
+  return queue_of(info.Env())
+      ->submit(info.Env(), [input = read_gae_input({info[0], "steps"}),
+                            settings = read_gae_settings({info[1], "settings"})] {
+        return later(gae(input, settings));
+      });
+}
+
+void shut_down(const Napi::CallbackInfo& info) { queue_of(info.Env())->shut_down(); }
+
+Napi::Object initialise(Napi::Env env, Napi::Object exports) {
+  env.SetInstanceData(new std::shared_ptr<JobQueue>(std::make_shared<JobQueue>(env)));
+  exports.Set("Engine", EngineHandle::define(env));
+  exports.Set("describe", Napi::Function::New(env, describe));
+  exports.Set("gae", Napi::Function::New(env, run_gae));
+  exports.Set("shutDown", Napi::Function::New(env, shut_down));
+  return exports;
+}
+
+}  // namespace
+
+NODE_API_MODULE(thoughtloop, initialise)
+
+}  // namespace thoughtloop

@@ -1,0 +1,178 @@
+#include "binding/convert.h"
+
+namespace thoughtloop {
+namespace {
+
+template <typename Element>
+Napi::Value typed_array(Napi::Env env, const std::vector<Element>& numbers) {
+  auto array = Napi::TypedArrayOf<Element>::New(env, numbers.size());
+  std::ranges::copy(numbers, array.Data());
+  return array;
+}
+
+Napi::Value object(Napi::Env env,
+                   std::initializer_list<std::pair<const char*, Napi::Value>> fields) {
+  auto result = Napi::Object::New(env);
+  for (const auto& [key, value] : fields) result.Set(key, value);
+  return result;
+}
+
+TokenMask read_mask(const Argument& from) {
+  if (from.absent()) return {};
+  return {.banned = from["banned"].int32s(),
+          .banned_early = from["bannedEarly"].int32s(),
+          .early_length = from["earlyLength"].count(),
+          .forced = from["forced"].int32s(),
+          .forced_position = from["forcedPosition"].count()};
+}
+
+at::Device read_device(const Argument& from) {
+  const std::string name = from.text();
+  from.expect(name == "cpu" || name == "cuda", "cpu or cuda");
+  return at::Device(name);
+}
+
+}  // namespace
+
+DecoderConfig read_config(const Argument& from) {
+  return {.vocabulary = from["vocabulary"].count(),
+          .hidden = from["hidden"].count(),
+          .intermediate = from["intermediate"].count(),
+          .layers = from["layers"].count(),
+          .heads = from["heads"].count(),
+          .kv_heads = from["kvHeads"].count(),
+          .head_dim = from["headDim"].count(),
+          .context = from["context"].count(),
+          .norm_eps = from["normEps"].float32(),
+          .qkv_bias = from["qkvBias"].boolean(),
+          .output_bias = from["outputBias"].boolean(),
+          .mlp_bias = from["mlpBias"].boolean(),
+          .qk_norm = from["qkNorm"].boolean(),
+          .tied_embeddings = from["tiedEmbeddings"].boolean(),
+          .rope_frequencies = from["ropeFrequencies"].float32s(),
+          .rope_scale = from["ropeScale"].float32(),
+          .dtype = from["dtype"].text() == "bfloat16" ? at::kBFloat16 : at::kFloat,
+          .device = read_device(from["device"])};
+}
+
+Limits read_limits(const Argument& from) {
+  Limits limits;
+  for (const auto& [key, field] : {std::pair{"batchTokens", &Limits::batch_tokens},
+                                   {"logitBytes", &Limits::logit_bytes},
+                                   {"cacheBytes", &Limits::cache_bytes}}) {
+    if (!from[key].absent()) limits.*field = from[key].count();
+  }
+  return limits;
+}
+
+WeightFiles read_weight_files(const Argument& from) {
+  const auto tensors = from["tensors"].list([](const Argument& each) {
+    return std::pair{each["name"].text(),
+                     StoredTensor{each["file"].text(), each["dtype"].text(),
+                                  each["shape"].list(&Argument::count), each["offset"].count()}};
+  });
+  return {from["origin"].text(), {tensors.begin(), tensors.end()}};
+}
+
+LoraTargets read_lora_targets(const Argument& from) {
+  const auto targets = from.list([](const Argument& each) {
+    return std::pair{each["module"].text(),
+                     LoraTarget{each["rank"].count(), each["scale"].float32()}};
+  });
+  return {targets.begin(), targets.end()};
+}
+
+SampleSettings read_sample_settings(const Argument& from) {
+  return {.max_new_tokens = from["maxNewTokens"].count(),
+          .temperature = from["temperature"].float32(),
+          .top_p = from["topP"].float32(),
+          .top_k = from["topK"].count(),
+          .mask = read_mask(from["mask"]),
+          .stop_tokens = from["stopTokens"].int32s(),
+          .stop_strings = from["stopStrings"].list(&Argument::text)};
+}
+
+std::vector<ScoredSequence> read_sequences(const Argument& from) {
+  return from.list([](const Argument& each) {
+    return ScoredSequence{each["prompt"]["tokens"].int32s(), each["tokens"].int32s(),
+                          read_mask(each["mask"])};
+  });
+}
+
+PassOptions read_pass_options(const Argument& from) {
+  return {.temperature = from["temperature"].float32(),
+          .entropy_gradients = from["entropyGradients"].boolean(),
+          .detach_value = from["detachValue"].boolean()};
+}
+
+PerToken read_derivatives(const Argument& from) {
+  const auto read = [&](const char* key) {
+    return from[key].absent() ? std::vector<float>{} : from[key].float32s();
+  };
+  return {read("logProbs"), read("values"), read("entropy")};
+}
+
+AdamWSettings read_adamw(const Argument& from) {
+  return {.learning_rate = from["learningRate"].number(),
+          .beta1 = from["beta1"].number(),
+          .beta2 = from["beta2"].number(),
+          .eps = from["eps"].number(),
+          .weight_decay = from["weightDecay"].number(),
+          .max_grad_norm = from["maxGradNorm"].number()};
+}
+
+GaeInput read_gae_input(const Argument& from) {
+  return {.values = from["values"].float64s(),
+          .lengths = from["lengths"].int32s(),
+          .rewards = from["rewards"].float64s(),
+          .ends = from["ends"].bytes<StepEnd>(),
+          .bootstraps = from["bootstraps"].float64s()};
+}
+
+GaeSettings read_gae_settings(const Argument& from) {
+  return {.gamma = from["gamma"].number(),
+          .lambda = from["lambda"].number(),
+          .token_gamma = from["tokenGamma"].number(),
+          .token_lambda = from["tokenLambda"].number(),
+          .trace_across_steps = from["traceAcrossSteps"].boolean(),
+          .bi_level = from["biLevel"].boolean()};
+}
+
+Napi::Value to_js(Napi::Env env, const Sample& sample) {
+  static constexpr const char* kReasons[] = {"stopToken", "stopString", "length", "aborted"};
+  return object(env, {{"tokens", typed_array(env, sample.tokens)},
+                      {"logProbs", typed_array(env, sample.log_probs)},
+                      {"values", typed_array(env, sample.values)},
+                      {"entropy", typed_array(env, sample.entropies)},
+                      {"stopReason",
+                       Napi::String::New(env, kReasons[static_cast<int>(sample.stop_reason)])}});
+}
+
+Napi::Value to_js(Napi::Env env, const PerToken& outputs) {
+  return object(env, {{"logProbs", typed_array(env, outputs.log_probs)},
+                      {"values", typed_array(env, outputs.values)},
+                      {"entropy", typed_array(env, outputs.entropies)}});
+}
+
+Napi::Value to_js(Napi::Env env, const MicroBatch& batch) {
+  auto result = to_js(env, batch.outputs).As<Napi::Object>();
+  result.Set("sequences", typed_array(env, batch.sequences));
+  return result;
+}
+
+Napi::Value to_js(Napi::Env env, const StepResult& result) {
+  return object(env, {{"gradNorm", Napi::Number::New(env, result.grad_norm)},
+                      {"valueGradNorm", Napi::Number::New(env, result.value_grad_norm)},
+                      {"applied", Napi::Boolean::New(env, result.applied)}});
+}
+
+Napi::Value to_js(Napi::Env env, const GaeOutput& output) {
+  return object(env, {{"advantages", typed_array(env, output.advantages)},
+                      {"returns", typed_array(env, output.returns)}});
+}
+
+Napi::Value to_js(Napi::Env env, int64_t count) {
+  return Napi::Number::New(env, static_cast<double>(count));
+}
+
+}  // namespace thoughtloop

@@ -1,0 +1,36 @@
+#pragma once
+
+// The engine's structs from and to the shapes in lib/native/types.ts.
+
+#include "binding/argument.h"
+#include "engine/engine.h"
+#include "kernels/gae.h"
+
+namespace thoughtloop {
+
+DecoderConfig read_config(const Argument& from);
+Limits read_limits(const Argument& from);
+WeightFiles read_weight_files(const Argument& from);
+LoraTargets read_lora_targets(const Argument& from);
+SampleSettings read_sample_settings(const Argument& from);
+std::vector<ScoredSequence> read_sequences(const Argument& from);
+PassOptions read_pass_options(const Argument& from);
+PerToken read_derivatives(const Argument& from);
+AdamWSettings read_adamw(const Argument& from);
+GaeInput read_gae_input(const Argument& from);
+GaeSettings read_gae_settings(const Argument& from);
+
+Napi::Value to_js(Napi::Env env, const Sample& sample);
+Napi::Value to_js(Napi::Env env, const PerToken& outputs);
+Napi::Value to_js(Napi::Env env, const MicroBatch& batch);
+Napi::Value to_js(Napi::Env env, const StepResult& result);
+Napi::Value to_js(Napi::Env env, const GaeOutput& output);
+Napi::Value to_js(Napi::Env env, int64_t count);
+
+// Holds a job's result until the JavaScript thread asks for it.
+template <typename Result>
+auto later(Result result) {
+  return [result = std::move(result)](Napi::Env env) { return to_js(env, result); };
+}
+
+}  // namespace thoughtloop

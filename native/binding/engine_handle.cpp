@@ -1,0 +1,211 @@
+#include "binding/engine_handle.h"
+
+namespace thoughtloop {
+namespace {
+
+constexpr const char* kDisposed = "This policy has been disposed. Load another with Policy.load.";
+
+}  // namespace
+
+Napi::Function EngineHandle::define(Napi::Env env) {
+  return DefineClass(
+      env, "Engine",
+      {InstanceMethod("load", &EngineHandle::load),
+       InstanceMethod("dispose", &EngineHandle::dispose),
+       InstanceMethod("createAdapter", &EngineHandle::create_adapter),
+       InstanceMethod("loadAdapter", &EngineHandle::load_adapter),
+       InstanceMethod("save", &EngineHandle::save),
+       InstanceMethod("setTokenBytes", &EngineHandle::set_token_bytes),
+       InstanceMethod("sample", &EngineHandle::sample),
+       InstanceMethod("abort", &EngineHandle::abort), InstanceMethod("score", &EngineHandle::score),
+       InstanceMethod("openPass", &EngineHandle::open_pass),
+       InstanceMethod("forward", &EngineHandle::forward),
+       InstanceMethod("backward", &EngineHandle::backward),
+       InstanceMethod("closePass", &EngineHandle::close_pass),
+       InstanceMethod("clearGradients", &EngineHandle::clear_gradients),
+       InstanceMethod("step", &EngineHandle::step),
+       InstanceMethod("tokensComputed", &EngineHandle::tokens_computed)});
+}
+
+EngineHandle::EngineHandle(const Napi::CallbackInfo& info)
+    : ObjectWrap(info), queue_(queue_of(info.Env())) {}
+
+// An engine that was never disposed is freed on the worker, behind any jobs that still use it.
+EngineHandle::~EngineHandle() {
+  queue_->post([state = std::move(state_)] {});
+}
+
+Engine& EngineHandle::State::live() {
+  TORCH_CHECK(engine, kDisposed);
+  return *engine;
+}
+
+template <typename Job>
+Napi::Value EngineHandle::run(Napi::Env env, Job job) {
+  return queue_->submit(env, [state = state_, job = std::move(job)]() mutable -> ToJs {
+    if constexpr (std::is_void_v<std::invoke_result_t<Job, Engine&>>) {
+      job(state->live());
+      return {};
+    } else {
+      return later(job(state->live()));
+    }
+  });
+}
+
+Napi::Value EngineHandle::load(const Napi::CallbackInfo& info) {
+  auto job = [state = state_, config = read_config({info[0], "config"}),
+              weights = read_weight_files({info[1], "weights"}),
+              limits = read_limits({info[2], "limits"})] {
+    TORCH_CHECK(!state->engine, "This engine has a model already.");
+    state->engine = std::make_unique<Engine>(config, weights, limits);
+    return ToJs{};
+  };
+  return queue_->submit(info.Env(), std::move(job));
+}
+
+Napi::Value EngineHandle::dispose(const Napi::CallbackInfo& info) {
+  return queue_->submit(info.Env(), [state = state_] {
+    if (state->engine) {
+      state->engine->sampler().reject_all(std::make_exception_ptr(std::runtime_error(kDisposed)));
+    }
+    state->engine.reset();
+    release_unused_memory();
+    return ToJs{};
+  });
+}
+
+Napi::Value EngineHandle::create_adapter(const Napi::CallbackInfo& info) {
+  return run(info.Env(), [targets = read_lora_targets({info[0], "targets"}),
+                          seed = Argument(info[1], "seed").count()](Engine& engine) {
+    engine.create_adapter(targets, seed);
+  });
+}
+
+Napi::Value EngineHandle::load_adapter(const Napi::CallbackInfo& info) {
+  return run(info.Env(), [targets = read_lora_targets({info[0], "targets"}),
+                          weights = read_weight_files({info[1], "weights"})](Engine& engine) {
+    engine.load_adapter(targets, weights);
+  });
+}
+
+Napi::Value EngineHandle::save(const Napi::CallbackInfo& info) {
+  const Argument options(info[0], "options");
+  const auto tensors =
+      options["gradients"].boolean() ? &Parameters::named_grads : &Parameters::named_values;
+  return run(info.Env(), [tensors, adapter_file = options["adapterFile"].text(),
+                          value_head_file = options["valueHeadFile"].text()](Engine& engine) {
+    write_safetensors(adapter_file, engine.adapter_parameters().*tensors);
+    write_safetensors(value_head_file, engine.value_parameters().*tensors);
+  });
+}
+
+Napi::Value EngineHandle::set_token_bytes(const Napi::CallbackInfo& info) {
+  auto tokens = Argument(info[0], "bytes").list([](const Argument& each) {
+    const auto bytes = each.bytes<char>();
+    return std::string(bytes.begin(), bytes.end());
+  });
+  return run(info.Env(), [tokens = std::move(tokens)](Engine& engine) mutable {
+    engine.sampler().set_token_bytes(std::move(tokens));
+  });
+}
+
+// One step is one job, so that other calls and new requests get their turn between steps.
+void EngineHandle::keep_sampling(const std::shared_ptr<JobQueue>& queue,
+                                 const std::shared_ptr<State>& state) {
+  state->sampling = state->engine && state->engine->sampler().busy();
+  if (!state->sampling) return;
+  queue->post([queue, state] {
+    if (state->engine) state->engine->sampler().step();
+    keep_sampling(queue, state);
+  });
+}
+
+Napi::Value EngineHandle::sample(const Napi::CallbackInfo& info) {
+  const auto env = info.Env();
+  const int64_t id = Argument(info[0], "id").count();
+  const auto groups = Argument(info[1], "prompts").list([](const Argument& each) {
+    return std::pair{std::make_shared<const std::vector<int32_t>>(each["tokens"].int32s()),
+                     each["seeds"].list(&Argument::count)};
+  });
+  const auto settings =
+      std::make_shared<const SampleSettings>(read_sample_settings({info[2], "settings"}));
+
+  auto promises = Napi::Array::New(env);
+  std::vector<SampleRequest> requests;
+  for (const auto& [prompt, seeds] : groups) {
+    for (const uint64_t seed : seeds) {
+      const auto pending = queue_->promise(env);
+      const JobQueue::Ticket ticket = pending.second;
+      promises.Set(promises.Length(), pending.first);
+      requests.push_back({id, prompt, settings, seed,
+                          [ticket](Sample sample) { ticket.resolve(later(std::move(sample))); },
+                          [ticket](const std::exception_ptr& error) { ticket.reject(error); }});
+    }
+  }
+  queue_->post([queue = queue_, state = state_, requests = std::move(requests)] {
+    for (const SampleRequest& request : requests) {
+      try {
+        state->live().sampler().add(request);
+      } catch (...) {
+        request.reject(std::current_exception());
+      }
+    }
+    if (!state->sampling) keep_sampling(queue, state);
+  });
+  return promises;
+}
+
+Napi::Value EngineHandle::abort(const Napi::CallbackInfo& info) {
+  queue_->post([state = state_, id = Argument(info[0], "id").count()] {
+    if (state->engine) state->engine->sampler().abort(id);
+  });
+  return info.Env().Undefined();
+}
+
+Napi::Value EngineHandle::score(const Napi::CallbackInfo& info) {
+  const Argument options(info[1], "options");
+  return run(info.Env(), [sequences = read_sequences({info[0], "sequences"}),
+                          temperature = options["temperature"].float32(),
+                          use_adapter = options["adapter"].boolean()](Engine& engine) mutable {
+    return engine.score(std::move(sequences), temperature, use_adapter);
+  });
+}
+
+Napi::Value EngineHandle::open_pass(const Napi::CallbackInfo& info) {
+  return run(info.Env(),
+             [sequences = read_sequences({info[0], "sequences"}),
+              options = read_pass_options({info[1], "options"})](Engine& engine) mutable {
+               engine.open_pass(std::move(sequences), options);
+               return engine.pass().micro_batches();
+             });
+}
+
+Napi::Value EngineHandle::forward(const Napi::CallbackInfo& info) {
+  return run(info.Env(), [](Engine& engine) { return engine.pass().forward(); });
+}
+
+Napi::Value EngineHandle::backward(const Napi::CallbackInfo& info) {
+  return run(info.Env(), [derivatives = read_derivatives({info[0], "derivatives"})](
+                             Engine& engine) { engine.pass().backward(derivatives); });
+}
+
+Napi::Value EngineHandle::close_pass(const Napi::CallbackInfo& info) {
+  return run(info.Env(), [](Engine& engine) { engine.close_pass(); });
+}
+
+Napi::Value EngineHandle::clear_gradients(const Napi::CallbackInfo& info) {
+  return run(info.Env(), [](Engine& engine) { engine.clear_gradients(); });
+}
+
+Napi::Value EngineHandle::step(const Napi::CallbackInfo& info) {
+  return run(info.Env(), [adapter = read_adamw({info[0], "adapter"}),
+                          value_head = read_adamw({info[1], "valueHead"})](Engine& engine) {
+    return engine.step(adapter, value_head);
+  });
+}
+
+Napi::Value EngineHandle::tokens_computed(const Napi::CallbackInfo& info) {
+  return run(info.Env(), [](Engine& engine) { return engine.tokens_computed(); });
+}
+
+}  // namespace thoughtloop

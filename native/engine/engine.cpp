@@ -1,0 +1,100 @@
+#include "engine/engine.h"
+
+namespace thoughtloop {
+
+Engine::Engine(DecoderConfig config, const WeightSource& source, Limits limits)
+    : model_(std::move(config), source, limits), sampler_(model_) {
+  TORCH_CHECK_VALUE(limits.batch_tokens > 0, "A batch must have room for at least one token.");
+}
+
+void Engine::prepare_to_change_weights() {
+  TORCH_CHECK(!pass_, "The weights cannot change during a training pass. Await it first.");
+  sampler_.drain();
+}
+
+void Engine::install(Adapter adapter, ValueHead value_head) {
+  prepare_to_change_weights();
+  model_.adapter = std::move(adapter);
+  model_.value_head = std::move(value_head);
+  adapter_optimiser_ = value_optimiser_ = {};
+}
+
+void Engine::create_adapter(const LoraTargets& targets, uint64_t seed) {
+  Adapter adapter(model_.decoder.config, targets);
+  adapter.initialise(seed);
+  install(std::move(adapter), ValueHead(model_.decoder.config));
+}
+
+void Engine::load_adapter(const LoraTargets& targets, const WeightSource& source) {
+  Adapter adapter(model_.decoder.config, targets);
+  adapter.load(source);
+  ValueHead value_head(model_.decoder.config);
+  if (source.has("value_head.weight")) value_head.parameters.load(source);
+  install(std::move(adapter), std::move(value_head));
+}
+
+PerToken Engine::score(std::vector<ScoredSequence> sequences, float temperature, bool use_adapter) {
+  std::vector<size_t> starts{0};
+  for (const auto& sequence : sequences) starts.push_back(starts.back() + sequence.tokens.size());
+  const std::vector<float> blank(starts.back());
+  PerToken all{blank, blank, blank};
+
+  Pass scoring(model_, std::move(sequences),
+               {.temperature = temperature, .use_adapter = use_adapter});
+  pass_tokens_ += scoring.tokens_computed();
+  while (!scoring.done()) {
+    const MicroBatch batch = scoring.forward();
+    scoring.release();
+    size_t from = 0;
+    for (const int32_t index : batch.sequences) {
+      const size_t length = starts[index + 1] - starts[index];
+      for (const auto field : {&PerToken::log_probs, &PerToken::values, &PerToken::entropies}) {
+        std::copy_n(&(batch.outputs.*field)[from], length, &(all.*field)[starts[index]]);
+      }
+      from += length;
+    }
+  }
+  return all;
+}
+
+void Engine::open_pass(std::vector<ScoredSequence> sequences, PassOptions options) {
+  TORCH_CHECK(!pass_, "This policy is already in a training pass. Await it first.");
+  options.gradients = true;
+  pass_.emplace(model_, std::move(sequences), options);
+  pass_tokens_ += pass_->tokens_computed();
+}
+
+Pass& Engine::pass() {
+  TORCH_CHECK(pass_, "No training pass is open.");
+  return *pass_;
+}
+
+void Engine::close_pass() {
+  if (pass_ && !pass_->done()) clear_gradients();
+  pass_.reset();
+}
+
+StepResult Engine::step(const AdamWSettings& adapter, const AdamWSettings& value_head) {
+  StepResult result{gradient_norm(adapter_parameters()), gradient_norm(value_parameters()), false};
+  prepare_to_change_weights();
+  result.applied = std::isfinite(result.grad_norm) && std::isfinite(result.value_grad_norm);
+  if (result.applied) {
+    adapter_optimiser_.step(adapter_parameters(), result.grad_norm, adapter);
+    value_optimiser_.step(value_parameters(), result.value_grad_norm, value_head);
+    model_.adapter->refresh();
+  }
+  clear_gradients();
+  return result;
+}
+
+const Parameters& Engine::adapter_parameters() const {
+  TORCH_CHECK_VALUE(model_.adapter, "This policy has no adapter. Create or load one first.");
+  return model_.adapter->parameters;
+}
+
+void Engine::clear_gradients() {
+  adapter_parameters().grads.zero_();
+  value_parameters().grads.zero_();
+}
+
+}  // namespace thoughtloop

@@ -1,0 +1,169 @@
+#include "engine/pass.h"
+
+#include "engine/batch_builder.h"
+#include "kernels/log_probs.h"
+
+namespace thoughtloop {
+namespace {
+
+std::vector<ScoredSequence> checked(const Model& model, std::vector<ScoredSequence> sequences,
+                                    const PassOptions& options) {
+  TORCH_CHECK_VALUE(options.temperature > 0 && std::isfinite(options.temperature),
+                    "Scoring and training need a temperature above 0.");
+  TORCH_CHECK_VALUE(!options.gradients || (model.adapter && options.use_adapter),
+                    "There is nothing to train: create or load an adapter first.");
+  for (const auto& [prompt, tokens, mask] : sequences) {
+    TORCH_CHECK_VALUE(!tokens.empty(), "A reply to score needs at least one token.");
+    model.check_prompt(prompt, std::ssize(tokens));
+    model.check_ids(tokens, "a reply");
+    mask.check(model);
+    for (int64_t position = 0; options.gradients && position < std::ssize(tokens); ++position) {
+      TORCH_CHECK_VALUE(mask.allows(tokens[position], position), "A reply holds token ",
+                        tokens[position], " at position ", position,
+                        ", where its mask bars it. Train with the mask that it was sampled under.");
+    }
+  }
+  return sequences;
+}
+
+}  // namespace
+
+Pass::Pass(const Model& model, std::vector<ScoredSequence> sequences, PassOptions options)
+    : model_(model),
+      sequences_(checked(model, std::move(sequences), options)),
+      options_(options),
+      plan_(sequences_, model.limits.batch_tokens) {}
+
+void Pass::open(size_t index) {
+  const Segment& segment = plan_.segments[index];
+  const Decoder& decoder = model_.decoder;
+  const auto block = std::make_shared<KvBlock>(decoder.kv_shape(), count_tokens(segment.nodes),
+                                               decoder.config.device);
+  OpenSegment& opened = open_[index];
+  opened.batch = batch_of(segment.nodes, block, segment.output_rows);
+  opened.hidden = decoder.forward(
+      opened.batch, options_.use_adapter && model_.adapter ? &*model_.adapter : nullptr,
+      options_.gradients ? &opened.tape : nullptr);
+  if (options_.gradients) {
+    block->track_gradients();
+    opened.hidden_grad = allocate(opened.hidden.sizes(), decoder.config.device).zero_();
+  }
+}
+
+at::Tensor Pass::gather_hidden(const MicroBatchPlan& plan) const {
+  const auto& config = model_.decoder.config;
+  int64_t count = 0;
+  for (const auto& [segment, reads] : plan.reads) count += std::ssize(reads.tokens);
+  auto hidden = allocate({count, config.hidden}, config.device);
+  for (const auto& [segment, reads] : plan.reads) {
+    hidden.index_copy_(
+        0, to_tensor(reads.tokens, config.device),
+        select_rows(open_.at(segment).hidden, to_tensor(reads.outputs, config.device)));
+  }
+  return hidden;
+}
+
+PerToken Pass::score(const MicroBatchPlan& plan, Pending& pending) const {
+  std::vector<int64_t> ids;
+  std::vector<MaskedPosition> positions;
+  for (const int32_t index : plan.sequences) {
+    const auto& [prompt, tokens, mask] = sequences_[index];
+    ids.insert(ids.end(), tokens.begin(), tokens.end());
+    for (int64_t at = 0; at < std::ssize(tokens); ++at) positions.push_back({&mask, at});
+  }
+  const auto device = pending.hidden.device();
+  const auto all_tokens = to_tensor(ids, device);
+  const bool with_entropy = options_.gradients && options_.entropy_gradients;
+  if (options_.gradients) pending.log_prob_slopes = allocate(pending.hidden.sizes(), device);
+  if (with_entropy) pending.entropy_slopes = allocate(pending.hidden.sizes(), device);
+
+  std::vector<at::Tensor> log_probs, entropies;
+  model_.for_each_logit_chunk(pending.hidden, [&](int64_t first, const at::Tensor& logits) {
+    const int64_t rows = logits.size(0);
+    apply_masks(logits, std::span(positions).subspan(first, rows));
+    const auto tokens = all_tokens.narrow(0, first, rows);
+    const auto entropy_slopes = with_entropy ? allocate(logits.sizes(), device) : at::Tensor{};
+    const auto scores =
+        options_.gradients
+            ? score_tokens_with_slopes(logits, tokens, options_.temperature, entropy_slopes)
+            : score_tokens(logits, tokens, options_.temperature);
+    const auto carry_back = [&](const at::Tensor& by_logits, const at::Tensor& by_hidden) {
+      if (!by_hidden.defined()) return;
+      by_hidden.narrow(0, first, rows)
+          .copy_(model_.decoder.unembedding().multiply_backward(by_logits));
+    };
+    carry_back(logits, pending.log_prob_slopes);
+    carry_back(entropy_slopes, pending.entropy_slopes);
+    log_probs.push_back(scores.log_probs);
+    entropies.push_back(scores.entropies);
+  });
+  return {to_vector<float>(at::cat(log_probs)),
+          to_vector<float>(model_.value_head.forward(pending.hidden)),
+          to_vector<float>(at::cat(entropies))};
+}
+
+MicroBatch Pass::forward() {
+  TORCH_CHECK(!pending_ && !done(), "Each micro-batch must be consumed once, before the next.");
+  const MicroBatchPlan& plan = plan_.micro_batches[next_];
+  const size_t first_new = next_ == 0 ? 0 : plan_.micro_batches[next_ - 1].segments_end;
+  for (size_t segment = first_new; segment < plan.segments_end; ++segment) open(segment);
+  pending_.emplace().hidden = gather_hidden(plan);
+  return {plan.sequences, score(plan, *pending_)};
+}
+
+at::Tensor Pass::hidden_gradient(const PerToken& derivatives) const {
+  const auto& [hidden, log_prob_slopes, entropy_slopes] = *pending_;
+  const auto device = hidden.device();
+  for (const auto* each : {&derivatives.log_probs, &derivatives.values, &derivatives.entropies}) {
+    TORCH_CHECK_VALUE(each->empty() || std::ssize(*each) == hidden.size(0), "The loss gave ",
+                      each->size(), " derivatives for a micro-batch of ", hidden.size(0),
+                      " tokens.");
+  }
+  TORCH_CHECK_VALUE(derivatives.entropies.empty() || entropy_slopes.defined(),
+                    "The loss gave derivatives by entropy without saying that it would.");
+  auto grad = allocate(hidden.sizes(), device).zero_();
+  const auto chain = [&](const std::vector<float>& by_output, const at::Tensor& slopes) {
+    if (!by_output.empty()) grad.addcmul_(slopes, to_tensor(by_output, device).unsqueeze(1));
+  };
+  chain(derivatives.log_probs, log_prob_slopes);
+  chain(derivatives.entropies, entropy_slopes);
+  if (!derivatives.values.empty()) {
+    model_.value_head.backward(hidden, to_tensor(derivatives.values, device),
+                               options_.detach_value ? at::Tensor{} : grad);
+  }
+  return grad;
+}
+
+void Pass::backward(const PerToken& derivatives) {
+  TORCH_CHECK(pending_ && options_.gradients, "There is no micro-batch to take a gradient of.");
+  const auto grad = hidden_gradient(derivatives);
+  for (const auto& [segment, reads] : plan_.micro_batches[next_].reads) {
+    open_.at(segment).hidden_grad.index_add_(
+        0, to_tensor(reads.outputs, grad.device()),
+        select_rows(grad, to_tensor(reads.tokens, grad.device())));
+  }
+  // Every open segment holds tokens of this micro-batch.
+  if (grad.any().item<bool>()) {
+    for (auto& [index, segment] : open_) segment.has_gradient = true;
+  }
+  release();
+}
+
+void Pass::release() {
+  TORCH_CHECK(pending_, "There is no micro-batch to release.");
+  pending_.reset();
+  // Latest first: a segment adds to the key and value gradients of those that it follows.
+  for (auto at = open_.end(); at != open_.begin();) {
+    auto& [index, opened] = *--at;
+    if (plan_.segments[index].last_micro_batch != next_) continue;
+    if (opened.has_gradient) {
+      model_.decoder.backward(opened.batch, *model_.adapter, std::move(opened.tape),
+                              opened.hidden_grad);
+    }
+    for (PrefixNode* node : plan_.segments[index].nodes) node->kv = {};
+    at = open_.erase(at);
+  }
+  ++next_;
+}
+
+}  // namespace thoughtloop

@@ -1,0 +1,80 @@
+#pragma once
+
+#include "engine/pass_plan.h"
+
+namespace thoughtloop {
+
+struct PassOptions {
+  float temperature = 1;
+  bool use_adapter = true;
+  bool gradients = false;
+  bool entropy_gradients = false;  // Costs one more product with the unembedding.
+  bool detach_value = true;        // Keeps the value loss from reaching the adapter.
+};
+
+// A number for each reply token of a micro-batch's sequences, in their order.
+struct PerToken {
+  std::vector<float> log_probs;
+  std::vector<float> values;
+  std::vector<float> entropies;
+};
+
+struct MicroBatch {
+  std::vector<int32_t> sequences;
+  PerToken outputs;
+};
+
+// Scores sequences a micro-batch at a time, and takes each one's gradient before the next.
+// A prefix that several micro-batches share runs forward once, gathers the gradients of its keys
+// and values, and runs backward once, after the last of them.
+class Pass {
+ public:
+  Pass(const Model& model, std::vector<ScoredSequence> sequences, PassOptions options);
+
+  int64_t micro_batches() const { return std::ssize(plan_.micro_batches); }
+  bool done() const { return next_ == plan_.micro_batches.size(); }
+
+  // Must be followed by `backward` or `release`.
+  MicroBatch forward();
+
+  // Takes the loss's derivative by each output. An empty array stands for zeros.
+  void backward(const PerToken& derivatives);
+
+  // Lets the micro-batch go with no gradient.
+  void release();
+
+  int64_t tokens_computed() const { return plan_.tree.tokens_added(); }
+
+ private:
+  struct OpenSegment {
+    Batch batch;
+    DecoderTape tape;
+    at::Tensor hidden;
+    at::Tensor hidden_grad;
+    bool has_gradient = false;
+  };
+
+  // The micro-batch between `forward` and `backward`. Each is [reply tokens, hidden].
+  struct Pending {
+    at::Tensor hidden;
+    // The derivative of a token's log-prob, or entropy, by its hidden state. Taking these while
+    // the logits exist means that the logits are neither kept nor computed again.
+    at::Tensor log_prob_slopes;
+    at::Tensor entropy_slopes;
+  };
+
+  void open(size_t segment);
+  at::Tensor gather_hidden(const MicroBatchPlan& plan) const;
+  PerToken score(const MicroBatchPlan& plan, Pending& pending) const;
+  at::Tensor hidden_gradient(const PerToken& derivatives) const;
+
+  const Model& model_;
+  const std::vector<ScoredSequence> sequences_;
+  const PassOptions options_;
+  PassPlan plan_;
+  std::map<size_t, OpenSegment> open_;
+  size_t next_ = 0;
+  std::optional<Pending> pending_;
+};
+
+}  // namespace thoughtloop

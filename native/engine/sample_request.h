@@ -1,0 +1,39 @@
+#pragma once
+
+#include "engine/token_mask.h"
+
+namespace thoughtloop {
+
+// Shared by the sequences of one call.
+struct SampleSettings {
+  int64_t max_new_tokens = 1;
+  float temperature = 1;
+  float top_p = 1;
+  int64_t top_k = 0;
+  TokenMask mask;
+  std::vector<int32_t> stop_tokens;
+  std::vector<std::string> stop_strings;  // Not heeded within the mask's `early_length`.
+};
+
+enum class StopReason { kStopToken, kStopString, kLength, kAborted };
+
+// Per token, the one that stopped it included.
+struct Sample {
+  std::vector<int32_t> tokens;
+  std::vector<float> log_probs;
+  std::vector<float> values;
+  std::vector<float> entropies;
+  StopReason stop_reason = StopReason::kAborted;
+};
+
+struct SampleRequest {
+  int64_t id = 0;  // The caller's, to abort by.
+  std::shared_ptr<const std::vector<int32_t>> prompt;
+  std::shared_ptr<const SampleSettings> settings;
+  uint64_t seed = 0;  // With the weights, prompt and settings, this alone decides the sample.
+  // Exactly one is called, once.
+  std::function<void(Sample)> resolve;
+  std::function<void(std::exception_ptr)> reject;
+};
+
+}  // namespace thoughtloop

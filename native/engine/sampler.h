@@ -1,0 +1,65 @@
+#pragma once
+
+#include <list>
+
+#include "engine/kv_cache.h"
+#include "engine/sample_request.h"
+
+namespace thoughtloop {
+
+// A standing scheduler: requests join between any two steps, and each leaves when it is done.
+class Sampler {
+ public:
+  explicit Sampler(const Model& model) : model_(model), cache_(model) {}
+
+  // The bytes that each token id stands for. Stop strings need them.
+  void set_token_bytes(std::vector<std::string> bytes) { token_bytes_ = std::move(bytes); }
+
+  // Throws if the request is not valid.
+  void add(SampleRequest request);
+  void abort(int64_t id);
+  void reject_all(const std::exception_ptr& error);
+
+  bool busy() const { return !waiting_.empty() || !live_.empty(); }
+
+  // Reads a piece of the new prompts, or else draws one token for every live sequence.
+  void step();
+
+  // Finishes every sequence and forgets every prefix. Must precede any change to the weights.
+  void drain();
+
+  // How many tokens have passed through the model.
+  int64_t tokens_computed() const { return tokens_computed_; }
+  int64_t cached_slots() const { return cache_.held_slots(); }
+
+ private:
+  struct Sequence {
+    SampleRequest request;
+    // The prompt but for its last token, which is the first to be decoded. So the cache holds no
+    // hidden states, and a cached prompt needs no special case.
+    PrefixNode* context = nullptr;
+    std::list<PrefixNode> tail;  // The tokens decoded so far, a node for each block.
+    int64_t unread_prompt = 0;   // Slots promised to the prompt and not yet taken.
+    Sample sample;
+    std::string text;  // Kept only for stop strings.
+  };
+  using Sequences = std::list<Sequence>;
+
+  void check(const SampleRequest& request) const;
+  void admit();
+  bool read_prompts();
+  void decode();
+  const PrefixNode& extend(Sequence& sequence);
+  std::optional<StopReason> stop_reason(Sequence& sequence) const;
+  void finish(Sequence& sequence, StopReason reason);
+  at::Tensor forward(const Batch& batch);
+
+  const Model& model_;
+  KvCache cache_;
+  std::vector<std::string> token_bytes_;
+  Sequences waiting_;
+  Sequences live_;  // In order of prompt, which is the tree's depth-first order.
+  int64_t tokens_computed_ = 0;
+};
+
+}  // namespace thoughtloop

@@ -1,0 +1,22 @@
+#pragma once
+
+// Causal attention over a prefix tree: one kernel for prompts, decoding and training.
+
+#include "kernels/kv_block.h"
+
+namespace thoughtloop {
+
+struct Attended {
+  at::Tensor output;    // [rows, heads * head_dim]
+  at::Tensor log_sums;  // [rows, heads]: ln of each softmax denominator, for the backward pass.
+};
+
+// The rows' own keys and values must have been stored.
+Attended attend(const AttentionLayout& layout, int64_t layer, const at::Tensor& queries);
+
+// Writes `query_grads`, and adds to the `grads` of every block that the rows saw.
+void attend_backward(const AttentionLayout& layout, int64_t layer, const at::Tensor& queries,
+                     const Attended& attended, const at::Tensor& output_grads,
+                     const at::Tensor& query_grads);
+
+}  // namespace thoughtloop

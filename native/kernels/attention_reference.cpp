@@ -1,0 +1,78 @@
+#include "kernels/attention_reference.h"
+
+#include "kernels/memory.h"
+
+namespace thoughtloop {
+namespace {
+
+// Shapes below: h key heads, g query heads for each, r rows, k keys, d head_dim.
+struct Dense {
+  at::Tensor queries;  // [h, g, r, d]
+  at::Tensor keys;     // [h, 1, d, k]
+  at::Tensor values;   // [h, 1, k, d]
+  at::Tensor scores;   // [h, g, r, k]
+  double scale;
+};
+
+at::Tensor split_heads(const at::Tensor& rows, const at::Tensor& values) {
+  return rows.unflatten(1, {values.size(0), -1, values.size(-1)}).permute({1, 2, 0, 3});
+}
+
+at::Tensor join_heads(const at::Tensor& heads) {
+  return heads.movedim(2, 0).flatten(1).contiguous();
+}
+
+Dense densify(const AttentionLayout& layout, int64_t layer, const at::Tensor& queries) {
+  std::vector<at::Tensor> keys, values;
+  std::vector<int64_t> depths, first_rows, last_rows;
+  for (const auto& [range, start, first_row, last_row] : layout.spans) {
+    keys.push_back(range.block->keys[layer].narrow(2, range.offset, range.length));
+    values.push_back(range.block->values[layer].narrow(1, range.offset, range.length));
+    for (int64_t key = 0; key < range.length; ++key) depths.push_back(start + key);
+    first_rows.resize(depths.size(), first_row);
+    last_rows.resize(depths.size(), last_row);
+  }
+  const auto device = queries.device();
+  const auto rows = at::arange(queries.size(0), at::device(device)).unsqueeze(1);
+  const auto hidden = (rows < to_tensor(first_rows, device)) |
+                      (rows >= to_tensor(last_rows, device)) |
+                      (to_tensor(layout.depths, device).unsqueeze(1) < to_tensor(depths, device));
+  Dense dense;
+  dense.keys = at::cat(keys, 2).unsqueeze(1);
+  dense.values = at::cat(values, 1).unsqueeze(1);
+  dense.queries = split_heads(queries, dense.values);
+  dense.scale = 1 / std::sqrt(dense.values.size(-1));
+  dense.scores = (dense.queries.matmul(dense.keys) * dense.scale).masked_fill_(hidden, -INFINITY);
+  return dense;
+}
+
+}  // namespace
+
+Attended attend_reference(const AttentionLayout& layout, int64_t layer, const at::Tensor& queries) {
+  const Dense dense = densify(layout, layer, queries);
+  return {join_heads(dense.scores.softmax(-1).matmul(dense.values)),
+          join_heads(dense.scores.logsumexp(-1))};
+}
+
+void attend_backward_reference(const AttentionLayout& layout, int64_t layer,
+                               const at::Tensor& queries, const at::Tensor& output_grads,
+                               const at::Tensor& query_grads) {
+  const Dense dense = densify(layout, layer, queries);
+  const auto grads = split_heads(output_grads, dense.values);
+  const auto weights = dense.scores.softmax(-1);
+  const auto weight_grads = grads.matmul(dense.values.mT());
+  const auto score_grads =
+      weights * (weight_grads - (weights * weight_grads).sum(-1, true)) * dense.scale;
+  query_grads.copy_(join_heads(score_grads.matmul(dense.keys.mT())));
+  const auto both = at::cat({join_heads(score_grads.mT().matmul(dense.queries).sum(1, true)),
+                             join_heads(weights.mT().matmul(grads).sum(1, true))},
+                            1);
+  int64_t key = 0;
+  for (const auto& span : layout.spans) {
+    const auto& [block, offset, length] = span.range;
+    block->grads[layer].narrow(0, offset, length).add_(both.narrow(0, key, length));
+    key += length;
+  }
+}
+
+}  // namespace thoughtloop

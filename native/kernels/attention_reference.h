@@ -1,0 +1,15 @@
+#pragma once
+
+// The plain twins of attention.h: every span's keys side by side, under one dense mask.
+
+#include "kernels/attention.h"
+
+namespace thoughtloop {
+
+Attended attend_reference(const AttentionLayout& layout, int64_t layer, const at::Tensor& queries);
+
+void attend_backward_reference(const AttentionLayout& layout, int64_t layer,
+                               const at::Tensor& queries, const at::Tensor& output_grads,
+                               const at::Tensor& query_grads);
+
+}  // namespace thoughtloop

@@ -1,0 +1,146 @@
+#pragma once
+
+// Attention over a prefix tree. A tile's rows multiply each span of keys together, so a shared
+// prefix is read once for all of its branches. A "query" below is one head of one row.
+
+#include "kernels/cpu/product.h"
+
+namespace thoughtloop::cpu {
+namespace {
+
+// The part of a span that the tile needs: its queries, and the keys that any of them can see.
+struct Overlap {
+  int64_t first_query;
+  int64_t queries;
+  int64_t keys;
+};
+
+inline int64_t deepest(const AttentionTile& t, int64_t first_row, int64_t last_row) {
+  int64_t depth = 0;
+  for (int64_t row = first_row; row < last_row; ++row) depth = larger(depth, t.depths[row]);
+  return depth;
+}
+
+inline Overlap overlap(const AttentionTile& t, const Keys& span) {
+  return {.first_query = (span.first_row - t.first_row) * t.group,
+          .queries = (span.last_row - span.first_row) * t.group,
+          .keys = smaller(span.length, deepest(t, span.first_row, span.last_row) + 1 - span.start)};
+}
+
+inline void gather_queries(const AttentionTile& t, const float* from, int64_t stride, float* to) {
+  const int64_t size = t.group * t.head_dim;
+  for (int64_t row = t.first_row; row < t.last_row; ++row, to += size) {
+    std::memcpy(to, from + row * stride, size * sizeof(float));
+  }
+}
+
+// `scratch` holds queries * (2 * head_dim + the greatest depth + 32) numbers.
+void attend(const AttentionTile& t, float* scratch) {
+  const int64_t dim = t.head_dim;
+  const int64_t count = (t.last_row - t.first_row) * t.group;
+  const int64_t width = (pieces(deepest(t, t.first_row, t.last_row) + 1, 16) | 1) * 16;
+  const float scale = 1 / sqrtf(static_cast<float>(dim));
+  float* queries = scratch;
+  float* mixed = queries + count * dim;
+  float* scores = mixed + count * dim;  // Indexed by depth, however the keys are cut into spans.
+  gather_queries(t, t.queries, t.query_stride, queries);
+
+  for (const Keys* span = t.spans; span != t.spans + t.span_count; ++span) {
+    const auto [first, size, keys] = overlap(t, *span);
+    product({queries + first * dim, dim, 1, span->keys, span->key_stride,
+             scores + first * width + span->start, width, size, keys, dim, false});
+  }
+  for (int64_t query = 0; query < count; ++query) {
+    const int64_t row = t.first_row + query / t.group;
+    const int64_t seen = t.depths[row] + 1;
+    float* weights = scores + query * width;
+    const float peak = largest(weights, seen);
+    Vec sums{};
+    for (int64_t i = 0; i < seen; i += kLanes) {
+      const Vec weight = exp((load(weights + i, seen - i, -INFINITY) - peak) * scale);
+      store(weights + i, weight);
+      sums += weight;
+    }
+    const float sum = sum_lanes(sums);
+    for (int64_t i = 0; i < width; i += kLanes) {
+      store(weights + i, i < seen ? load(weights + i) * (1 / sum) : Vec{});
+    }
+    t.log_sums[row * t.log_sum_stride + query % t.group] = peak * scale + logf(sum);
+  }
+  std::memset(mixed, 0, count * dim * sizeof(float));
+  for (const Keys* span = t.spans; span != t.spans + t.span_count; ++span) {
+    const auto [first, size, keys] = overlap(t, *span);
+    product({scores + first * width + span->start, width, 1, span->values, dim, mixed + first * dim,
+             dim, size, dim, keys, true});
+  }
+  for (int64_t row = t.first_row; row < t.last_row; ++row, mixed += t.group * dim) {
+    std::memcpy(t.output + row * t.output_stride, mixed, t.group * dim * sizeof(float));
+  }
+}
+
+// Works on transposed scores [key][query], so that keys and values are read as they are stored.
+// `scratch` holds (queries + 16) * (5 * head_dim + 2 * kAttentionKeyBlock + 3) numbers.
+void attend_backward(const AttentionTile& t, float* scratch) {
+  const int64_t dim = t.head_dim;
+  const int64_t count = (t.last_row - t.first_row) * t.group;
+  const int64_t width = pieces(count, 16) * 16;
+  const float scale = 1 / sqrtf(static_cast<float>(dim));
+  const auto take = [&](int64_t rows) { return (scratch += rows * width) - rows * width; };
+  float *queries = take(dim), *queries_t = take(dim), *query_grads_t = take(dim);
+  float *grads = take(dim), *grads_t = take(dim);
+  float *weights = take(kAttentionKeyBlock), *score_grads = take(kAttentionKeyBlock);
+  float *log_sums = take(1), *mean_grads = take(1), *depths = take(1);
+
+  gather_queries(t, t.queries, t.query_stride, queries);
+  gather_queries(t, t.output_grads, t.output_stride, grads);
+  std::memset(query_grads_t, 0, dim * width * sizeof(float));
+  for (int64_t query = 0; query < count; ++query) {
+    const int64_t row = t.first_row + query / t.group;
+    const int64_t head = query % t.group;
+    for (int64_t i = 0; i < dim; ++i) {
+      queries_t[i * width + query] = queries[query * dim + i];
+      grads_t[i * width + query] = grads[query * dim + i];
+    }
+    log_sums[query] = t.log_sums[row * t.log_sum_stride + head];
+    mean_grads[query] =
+        dot(grads + query * dim, t.output + row * t.output_stride + head * dim, dim);
+    depths[query] = static_cast<float>(t.depths[row]);
+  }
+
+  for (const Keys* span = t.spans; span != t.spans + t.span_count; ++span) {
+    const auto [first, size, all_keys] = overlap(t, *span);
+    for (int64_t key = 0; key < all_keys; key += kAttentionKeyBlock) {
+      const int64_t keys = smaller(kAttentionKeyBlock, all_keys - key);
+      product({span->keys + key, 1, span->key_stride, queries_t + first, width, weights, width,
+               keys, size, dim, false});
+      product({span->values + key * dim, dim, 1, grads_t + first, width, score_grads, width, keys,
+               size, dim, false});
+      for (int64_t q = 0; q < size; q += kLanes) {
+        const Vec log_sum = load(log_sums + first + q, size - q);
+        const Vec mean_grad = load(mean_grads + first + q, size - q);
+        const Vec depth = load(depths + first + q, size - q, -1);
+        for (int64_t k = 0, at = q; k < keys; ++k, at += width) {
+          const auto visible = depth >= static_cast<float>(span->start + key + k);
+          const Vec weight = visible ? exp(load(weights + at, size - q) * scale - log_sum) : Vec{};
+          store(weights + at, weight);
+          store(score_grads + at, weight * (load(score_grads + at, size - q) - mean_grad) * scale);
+        }
+      }
+      product({weights, width, 1, grads + first * dim, dim, span->value_grads + key * t.grad_stride,
+               t.grad_stride, keys, dim, size, true});
+      product({score_grads, width, 1, queries + first * dim, dim,
+               span->key_grads + key * t.grad_stride, t.grad_stride, keys, dim, size, true});
+      product({span->keys + key, span->key_stride, 1, score_grads, width, query_grads_t + first,
+               width, dim, size, keys, true});
+    }
+  }
+
+  for (int64_t query = 0; query < count; ++query) {
+    const int64_t row = t.first_row + query / t.group;
+    float* to = t.query_grads + row * t.query_grad_stride + query % t.group * dim;
+    for (int64_t i = 0; i < dim; ++i) to[i] = query_grads_t[i * width + query];
+  }
+}
+
+}  // namespace
+}  // namespace thoughtloop::cpu

@@ -1,0 +1,183 @@
+#pragma once
+
+// Rows times a frozen, packed weight: nearly all of the engine's arithmetic.
+
+#include "kernels/cpu/simd.h"
+#include "kernels/cpu/table.h"
+
+namespace thoughtloop::cpu {
+namespace {
+
+// A tile of the result lives in registers: two vectors wide and as tall as will fit.
+constexpr int kPackedTileRows = kRegisters / 2 - 2;
+constexpr int64_t kPackedTileWidth = 2 * kLanes;
+
+struct PackedTile {
+  const float* x;  // [input blocks][rows][kInputBlock]
+  int64_t input_blocks;
+  const float* weight;
+  const char* ahead;  // Weights that a later tile will need, fetched while this one computes.
+  int64_t ahead_step;
+  const float* addend;
+  int64_t addend_stride;
+  float* y;
+  int64_t y_stride;
+  int64_t width;
+};
+
+// Sizes are counted in 32-bit words, which hold one float32 or two bf16.
+template <Arithmetic kArithmetic>
+constexpr int64_t kInputWords = kArithmetic == Arithmetic::kBf16 ? kInputBlock / 2 : kInputBlock;
+template <Arithmetic kArithmetic>
+constexpr int64_t kWeightWords =
+    kPanelWidth * (kArithmetic == Arithmetic::kFloat32 ? kInputBlock : kInputBlock / 2);
+
+template <Arithmetic kArithmetic, int kRows>
+inline void add_outer_product(Vec (&sums)[kRows][2], const float* x, Vec left, Vec right) {
+  THOUGHTLOOP_UNROLL
+  for (int row = 0; row < kRows; ++row) {
+    const float* word = x + row * kInputWords<kArithmetic>;
+    if constexpr (kArithmetic == Arithmetic::kBf16) {
+      uint32_t pair;
+      std::memcpy(&pair, word, sizeof pair);
+      sums[row][0] = multiply_add_pairs((Vec)(pair + Bits{}), left, sums[row][0]);
+      sums[row][1] = multiply_add_pairs((Vec)(pair + Bits{}), right, sums[row][1]);
+    } else {
+      sums[row][0] = multiply_add(splat(*word), left, sums[row][0]);
+      sums[row][1] = multiply_add(splat(*word), right, sums[row][1]);
+    }
+  }
+}
+
+template <Arithmetic kArithmetic, int kRows>
+void packed_tile(const PackedTile& tile, int64_t rows) {
+  if constexpr (kRows > 1) {
+    if (rows < kRows) return packed_tile<kArithmetic, kRows - 1>(tile, rows);
+  }
+  Vec sums[kRows][2];
+  THOUGHTLOOP_UNROLL
+  for (int row = 0; row < kRows; ++row) {
+    sums[row][0] = sums[row][1] = Vec{};
+    __builtin_prefetch(tile.y + row * tile.y_stride, 1, 2);
+    __builtin_prefetch(tile.y + row * tile.y_stride + kLanes, 1, 2);
+  }
+  const float* x = tile.x;
+  const float* weight = tile.weight;
+  const char* ahead = tile.ahead;
+  for (int64_t block = 0; block < tile.input_blocks; ++block) {
+    _Pragma("GCC unroll 1") for (const float* end = x + kInputWords<kArithmetic>; x != end;
+                                 weight += kPanelWidth) {
+      __builtin_prefetch(ahead, 0, 2);
+      __builtin_prefetch(ahead + tile.ahead_step / 2, 0, 2);
+      ahead += tile.ahead_step;
+      if constexpr (kArithmetic == Arithmetic::kWidenedBf16) {
+        add_outer_product<kArithmetic>(sums, x++, first_of_pair(load(weight)),
+                                       first_of_pair(load(weight + kLanes)));
+        // Loading the weights again is cheaper than the two registers that would hold them.
+        asm volatile("" : "+r"(weight));
+        add_outer_product<kArithmetic>(sums, x++, second_of_pair(load(weight)),
+                                       second_of_pair(load(weight + kLanes)));
+      } else {
+        add_outer_product<kArithmetic>(sums, x++, load(weight), load(weight + kLanes));
+      }
+    }
+    x += (kRows - 1) * kInputWords<kArithmetic>;
+  }
+  THOUGHTLOOP_UNROLL
+  for (int row = 0; row < kRows; ++row) {
+    THOUGHTLOOP_UNROLL
+    for (int half = 0; half < 2; ++half) {
+      const int64_t column = half * kLanes;
+      Vec sum = sums[row][half];
+      if (tile.addend)
+        sum += load(tile.addend + row * tile.addend_stride + column, tile.width - column);
+      store(tile.y + row * tile.y_stride + column, sum, tile.width - column);
+    }
+  }
+}
+
+// Copies a tile's rows so that it reads them in one stream, at constant offsets.
+template <Arithmetic kArithmetic>
+void gather_inputs(const float* x, int64_t stride, int64_t rows, int64_t inputs, float* to) {
+  for (int64_t block = 0; block < inputs; block += kInputBlock) {
+    for (int64_t row = 0; row < rows; ++row) {
+      for (int64_t i = block; i < block + kInputBlock; i += kLanes, to += kLanes) {
+        Vec next = load(x + row * stride + i, inputs - i);
+        if constexpr (kArithmetic == Arithmetic::kBf16) {
+          i += kLanes;
+          next = round_to_pairs(next, load(x + row * stride + i, inputs - i));
+        }
+        store(to, next);
+      }
+    }
+  }
+}
+
+template <Arithmetic kArithmetic>
+void packed_product_as(const PackedProduct& p, float* scratch) {
+  const int64_t tiles = pieces(p.rows, kPackedTileRows);
+  const auto tile_start = [&](int64_t tile) { return p.rows * tile / tiles; };
+  const int64_t all_blocks = pieces(p.inputs, kInputBlock);
+  const int64_t panel_words = all_blocks * kWeightWords<kArithmetic>;
+  const int64_t blocks_per_pass = pieces(all_blocks, pieces(p.inputs, kMaxBlockInputs));
+  const auto weights_at = [&](int64_t output, int64_t block) {
+    return static_cast<const float*>(p.weight) + output / kPanelWidth * panel_words +
+           block * kWeightWords<kArithmetic> + output % kPanelWidth;
+  };
+  constexpr int64_t kTilesAcross = kPanelWidth / kPackedTileWidth;
+  // The tiles of one panel share out the fetching of the next.
+  const int64_t ahead_step = pieces(kPanelWidth * 4, tiles * kTilesAcross);
+
+  for (int64_t block = 0; block < all_blocks; block += blocks_per_pass) {
+    const int64_t blocks = smaller(blocks_per_pass, all_blocks - block);
+    const int64_t first_input = block * kInputBlock;
+    const int64_t row_words = blocks * kInputWords<kArithmetic>;
+    for (int64_t tile = 0; tile < tiles; ++tile) {
+      const int64_t row = tile_start(tile);
+      gather_inputs<kArithmetic>(
+          p.x + row * p.x_stride + first_input, p.x_stride, tile_start(tile + 1) - row,
+          smaller(blocks * kInputBlock, p.inputs - first_input), scratch + row * row_words);
+    }
+    const float* addend = block == 0 ? p.addend : p.y;
+    const int64_t addend_stride = block == 0 ? p.addend_stride : p.y_stride;
+    const char* ahead = nullptr;
+    for (int64_t output = p.first_output; output < p.last_output; output += kPackedTileWidth) {
+      if (output % kPanelWidth == 0) {
+        const bool wraps = output + kPanelWidth >= p.last_output && block + blocks < all_blocks;
+        ahead = reinterpret_cast<const char*>(wraps ? weights_at(p.first_output, block + blocks)
+                                                    : weights_at(output + kPanelWidth, block));
+      }
+      for (int64_t tile = 0; tile < tiles; ++tile) {
+        const int64_t row = tile_start(tile);
+        packed_tile<kArithmetic, kPackedTileRows>(
+            {.x = scratch + row * row_words,
+             .input_blocks = blocks,
+             .weight = weights_at(output, block),
+             .ahead = ahead,
+             .ahead_step = ahead_step,
+             .addend = addend ? addend + row * addend_stride + output : nullptr,
+             .addend_stride = addend_stride,
+             .y = p.y + row * p.y_stride + output,
+             .y_stride = p.y_stride,
+             .width = p.last_output - output},
+            tile_start(tile + 1) - row);
+        ahead += ahead_step * blocks * kWeightWords<kArithmetic> / kPanelWidth;
+      }
+    }
+  }
+}
+
+// `scratch` holds kMaxBlockRows * kMaxBlockInputs numbers.
+void packed_product(const PackedProduct& p, float* scratch) {
+  switch (p.arithmetic) {
+    case Arithmetic::kFloat32:
+      return packed_product_as<Arithmetic::kFloat32>(p, scratch);
+    case Arithmetic::kWidenedBf16:
+      return packed_product_as<Arithmetic::kWidenedBf16>(p, scratch);
+    case Arithmetic::kBf16:
+      return packed_product_as<Arithmetic::kBf16>(p, scratch);
+  }
+}
+
+}  // namespace
+}  // namespace thoughtloop::cpu

@@ -1,0 +1,82 @@
+#pragma once
+
+// Small float32 products of unpacked matrices: the adapter's, and those inside attention.
+
+#include "kernels/cpu/simd.h"
+#include "kernels/cpu/table.h"
+
+namespace thoughtloop::cpu {
+namespace {
+
+constexpr int kProductTileVectors = kRegisters / 8;
+constexpr int product_tile_rows(int vectors) { return vectors * 2 > kProductTileVectors ? 6 : 8; }
+
+// Each element adds its terms in order, starting from c, so a product that is cut into several
+// calls along `inner` gives the same bits as one call.
+template <int kRows, int kVectors, bool kRagged>
+void product_tile(const Product& p, int64_t first_row, int64_t first_column) {
+  if constexpr (kRows > 1) {
+    if (p.rows - first_row < kRows) {
+      return product_tile<kRows - 1, kVectors, kRagged>(p, first_row, first_column);
+    }
+  }
+  const auto lanes = [width = p.columns - first_column](int vector) -> int64_t {
+    return kRagged && vector == kVectors - 1 ? width - vector * kLanes : kLanes;
+  };
+  const float* a = p.a + first_row * p.a_row_stride;
+  const float* b = p.b + first_column;
+  float* c = p.c + first_row * p.c_stride + first_column;
+  const int64_t c_stride = p.c_stride;
+
+  Vec sums[kRows][kVectors];
+  THOUGHTLOOP_UNROLL
+  for (int row = 0; row < kRows; ++row) {
+    THOUGHTLOOP_UNROLL
+    for (int v = 0; v < kVectors; ++v) {
+      sums[row][v] = p.accumulate ? load(c + row * c_stride + v * kLanes, lanes(v)) : Vec{};
+    }
+  }
+  for (int64_t i = 0; i < p.inner; ++i, a += p.a_inner_stride, b += p.b_stride) {
+    Vec terms[kVectors];
+    THOUGHTLOOP_UNROLL
+    for (int v = 0; v < kVectors; ++v) terms[v] = load(b + v * kLanes, lanes(v));
+    THOUGHTLOOP_UNROLL
+    for (int row = 0; row < kRows; ++row) {
+      const Vec factor = splat(a[row * p.a_row_stride]);
+      THOUGHTLOOP_UNROLL
+      for (int v = 0; v < kVectors; ++v)
+        sums[row][v] = multiply_add(factor, terms[v], sums[row][v]);
+    }
+  }
+  THOUGHTLOOP_UNROLL
+  for (int row = 0; row < kRows; ++row) {
+    THOUGHTLOOP_UNROLL
+    for (int v = 0; v < kVectors; ++v)
+      store(c + row * c_stride + v * kLanes, sums[row][v], lanes(v));
+  }
+}
+
+template <int kVectors>
+void product_strip(const Product& p, int64_t first_column) {
+  const int64_t width = p.columns - first_column;
+  if constexpr (kVectors > 1) {
+    if (width <= (kVectors - 1) * kLanes) return product_strip<kVectors - 1>(p, first_column);
+  }
+  constexpr int kRows = product_tile_rows(kVectors);
+  for (int64_t row = 0; row < p.rows; row += kRows) {
+    if (width < kVectors * kLanes) {
+      product_tile<kRows, kVectors, true>(p, row, first_column);
+    } else {
+      product_tile<kRows, kVectors, false>(p, row, first_column);
+    }
+  }
+}
+
+void product(const Product& p) {
+  for (int64_t column = 0; column < p.columns; column += kProductTileVectors * kLanes) {
+    product_strip<kProductTileVectors>(p, column);
+  }
+}
+
+}  // namespace
+}  // namespace thoughtloop::cpu

@@ -1,0 +1,32 @@
+// Compiled once per instruction set, with THOUGHTLOOP_TABLE naming the result. The kernels have
+// internal linkage, so the linker cannot hand one set's code to a CPU that lacks it.
+
+#include "kernels/cpu/table.h"
+
+#include "kernels/cpu/attention.h"
+#include "kernels/cpu/packed_product.h"
+#include "kernels/cpu/product.h"
+#include "kernels/cpu/rms_norm.h"
+#include "kernels/cpu/rope.h"
+#include "kernels/cpu/sampling.h"
+#include "kernels/cpu/softmax.h"
+#include "kernels/cpu/swiglu.h"
+
+namespace thoughtloop::cpu {
+
+const Table THOUGHTLOOP_TABLE{
+    .packed_product = packed_product,
+    .product = product,
+    .attend = attend,
+    .attend_backward = attend_backward,
+    .rms_norm = rms_norm,
+    .rms_norm_backward = rms_norm_backward,
+    .rotate = rotate,
+    .swiglu = swiglu,
+    .swiglu_backward = swiglu_backward,
+    .softmax = softmax,
+    .softmax_slopes = softmax_slopes,
+    .draw = draw,
+};
+
+}  // namespace thoughtloop::cpu

@@ -1,0 +1,124 @@
+#pragma once
+
+// What the CPU kernels offer to the rest of the engine: single-threaded functions on raw
+// pointers, compiled once per instruction set. Nothing here includes LibTorch.
+//
+// In every forward kernel a row's result is the same, bit for bit, whatever other rows share
+// the call. That is what makes sampling independent of the order in which requests arrive.
+
+#include <cstdint>
+
+namespace thoughtloop::cpu {
+
+// A packed weight is [outputs / 32][inputs][32] in float32, or [outputs / 32][inputs / 2][32][2]
+// in bf16, zero-padded to whole panels and input blocks.
+inline constexpr int64_t kPanelWidth = 32;
+inline constexpr int64_t kInputBlock = 32;
+// One call multiplies at most this many rows, this many inputs at a time, so that they fit in L2.
+inline constexpr int64_t kMaxBlockRows = 144;
+inline constexpr int64_t kMaxBlockInputs = 768;
+
+enum class Arithmetic {
+  kFloat32,      // float32 weights
+  kWidenedBf16,  // bf16 weights, widened exactly in registers; float32 inputs
+  kBf16,         // bf16 weights, and inputs rounded to bf16
+};
+
+// y[:, first_output:last_output] = x * weight^T + addend.
+struct PackedProduct {
+  const float* x;
+  int64_t x_stride;
+  int64_t rows;
+  int64_t inputs;
+  const void* weight;
+  Arithmetic arithmetic;
+  int64_t first_output;  // A multiple of kPanelWidth.
+  int64_t last_output;
+  const float* addend;  // May be null. A stride of 0 makes it a bias.
+  int64_t addend_stride;
+  float* y;
+  int64_t y_stride;
+};
+
+// c [rows, columns] = a [rows, inner] * b [inner, columns], or c += that.
+struct Product {
+  const float* a;
+  int64_t a_row_stride;
+  int64_t a_inner_stride;
+  const float* b;
+  int64_t b_stride;
+  float* c;
+  int64_t c_stride;
+  int64_t rows;
+  int64_t columns;
+  int64_t inner;
+  bool accumulate;
+};
+
+// One head's keys and values at depths start..start + length, seen by a run of rows.
+struct Keys {
+  const float* keys;  // [head_dim][key_stride]
+  int64_t key_stride;
+  const float* values;  // [length][head_dim]
+  int64_t start;
+  int64_t length;
+  int64_t first_row;
+  int64_t last_row;
+  float* key_grads;  // Backward only: [length][grad_stride], added to.
+  float* value_grads;
+};
+
+// A few rows' queries for the heads that share one key head.
+struct AttentionTile {
+  int64_t first_row;
+  int64_t last_row;
+  int64_t group;  // Query heads per key head.
+  int64_t head_dim;
+  const int32_t* depths;  // A row sees the keys whose depth is at most its own.
+  const Keys* spans;      // In order of `start`, and each within the tile's rows.
+  int64_t span_count;
+  const float* queries;  // Row 0 of the batch, at the group's first head; likewise below.
+  int64_t query_stride;
+  float* output;
+  int64_t output_stride;
+  float* log_sums;  // ln of each softmax denominator.
+  int64_t log_sum_stride;
+  const float* output_grads;  // Backward only; laid out as `output`.
+  float* query_grads;
+  int64_t query_grad_stride;
+  int64_t grad_stride;
+};
+
+inline constexpr int64_t kAttentionKeyBlock = 96;
+
+struct Softmax {
+  float log_sum;  // ln sum exp(logit / temperature)
+  float entropy;
+};
+
+struct Table {
+  void (*packed_product)(const PackedProduct&, float* scratch);
+  void (*product)(const Product&);
+  void (*attend)(const AttentionTile&, float* scratch);
+  void (*attend_backward)(const AttentionTile&, float* scratch);
+  void (*rms_norm)(const float* x, const float* weight, int64_t size, float eps, float* y);
+  void (*rms_norm_backward)(const float* y_grad, const float* x, const float* weight, int64_t size,
+                            float eps, float* x_grad);
+  void (*rotate)(float* head, const float* cos, const float* sin, int64_t half, float direction);
+  void (*swiglu)(const float* gate_up, int64_t size, float* y);
+  void (*swiglu_backward)(const float* y_grad, float* gate_up, int64_t size);
+  Softmax (*softmax)(const float* logits, int64_t size, float temperature);
+  void (*softmax_slopes)(float* logits, int64_t size, float temperature, Softmax, int64_t token,
+                         float* entropy_slopes);
+  int64_t (*draw)(const float* logits, int64_t size, float temperature, float log_sum,
+                  int64_t top_k, float top_p, double uniform, float* scratch);
+};
+
+extern const Table kBaseline;
+#if defined(__x86_64__)
+extern const Table kAvx2;
+extern const Table kAvx512;
+extern const Table kAvx512Bf16;
+#endif
+
+}  // namespace thoughtloop::cpu

@@ -1,0 +1,61 @@
+#include "kernels/dispatch.h"
+
+#include <ATen/Version.h>
+
+#include "kernels/memory.h"
+
+namespace thoughtloop {
+namespace {
+
+std::vector<KernelSet> detect() {
+  std::vector<KernelSet> sets{{"reference", nullptr, false}, {"baseline", &cpu::kBaseline, false}};
+#if defined(__x86_64__)
+  // ATen's answer respects ATEN_CPU_CAPABILITY, so one variable caps both libraries.
+  const std::string capability = at::get_cpu_capability();
+  if (capability.starts_with("AVX")) sets.push_back({"avx2", &cpu::kAvx2, false});
+  if (capability == "AVX512") {
+    sets.push_back({"avx512", &cpu::kAvx512, false});
+    if (__builtin_cpu_supports("avx512bf16"))
+      sets.push_back({"avx512-bf16", &cpu::kAvx512Bf16, true});
+  }
+#endif
+  return sets;
+}
+
+const KernelSet* initial_set() {
+  const char* wanted = std::getenv("THOUGHTLOOP_KERNELS");
+  if (!wanted || !*wanted) return &kernel_sets().back();
+  std::vector<std::string> names;
+  for (const auto& set : kernel_sets()) {
+    if (set.name == wanted) return &set;
+    names.push_back(set.name);
+  }
+  TORCH_CHECK_VALUE(false, "THOUGHTLOOP_KERNELS is \"", wanted, "\", but this CPU can run only ",
+                    c10::Join(", ", names), ".");
+}
+
+const KernelSet*& current_set() {
+  static const KernelSet* current = initial_set();
+  return current;
+}
+
+}  // namespace
+
+const std::vector<KernelSet>& kernel_sets() {
+  static const auto sets = detect();
+  return sets;
+}
+
+const KernelSet& kernel_set() { return *current_set(); }
+
+void use_kernel_set(const KernelSet& set) { current_set() = &set; }
+
+float* thread_scratch(int64_t numbers) {
+  thread_local at::Tensor scratch;
+  if (!scratch.defined() || scratch.numel() < numbers) {
+    scratch = allocate({numbers + numbers / 2}, at::kCPU);
+  }
+  return scratch.data_ptr<float>();
+}
+
+}  // namespace thoughtloop

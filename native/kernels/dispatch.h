@@ -1,0 +1,71 @@
+#pragma once
+
+// Chooses between a fast CPU kernel and its plain ATen twin, and spreads the former over threads.
+
+#include <ATen/ATen.h>
+#include <ATen/Parallel.h>
+
+#include <atomic>
+
+#include "kernels/cpu/table.h"
+
+namespace thoughtloop {
+
+struct KernelSet {
+  std::string name;
+  const cpu::Table* table;  // Null for "reference", the plain twins.
+  bool has_bf16;
+};
+
+// What this CPU can run, from "reference" to the fastest.
+const std::vector<KernelSet>& kernel_sets();
+
+// The one named by THOUGHTLOOP_KERNELS, else the fastest that ATEN_CPU_CAPABILITY allows.
+const KernelSet& kernel_set();
+
+// For tests. Weights packed under one set must be used under the same.
+void use_kernel_set(const KernelSet& set);
+
+// Null where the plain twin must run.
+inline const cpu::Table* fast_kernels(at::Device device) {
+  return device.is_cpu() ? kernel_set().table : nullptr;
+}
+
+// Memory that belongs to the calling thread until its next call.
+float* thread_scratch(int64_t numbers);
+
+constexpr int64_t divide_up(int64_t size, int64_t piece) { return (size + piece - 1) / piece; }
+
+// Threads take tasks as they come free, so no result may depend on which thread ran it.
+template <typename Task>
+void parallel_tasks(int64_t count, const Task& task) {
+  std::atomic<int64_t> next{0};
+  at::parallel_for(0, std::min<int64_t>(count, at::get_num_threads()), 1, [&](int64_t, int64_t) {
+    for (int64_t index = next++; index < count; index = next++) task(index);
+  });
+}
+
+template <typename Task>
+void parallel_rows(const at::Tensor& matrix, const Task& task) {
+  constexpr int64_t kNumbersWorthAThread = 16384;
+  const int64_t rows = matrix.size(0);
+  if (rows == 0) return;
+  const int64_t grain = divide_up(kNumbersWorthAThread * rows, matrix.numel());
+  at::parallel_for(0, rows, grain, [&](int64_t first, int64_t last) {
+    for (int64_t row = first; row < last; ++row) task(row);
+  });
+}
+
+// A float32 CPU tensor's rows, as pointers.
+struct Rows {
+  explicit Rows(const at::Tensor& tensor)
+      : first(tensor.data_ptr<float>()), stride(tensor.stride(0)) {
+    TORCH_INTERNAL_ASSERT(tensor.size(-1) == 1 || tensor.numel() == 0 || tensor.stride(-1) == 1);
+  }
+  float* operator[](int64_t row) const { return first + row * stride; }
+
+  float* first;
+  int64_t stride;
+};
+
+}  // namespace thoughtloop

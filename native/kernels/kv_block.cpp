@@ -1,0 +1,66 @@
+#include "kernels/kv_block.h"
+
+#include "kernels/dispatch.h"
+#include "kernels/memory.h"
+
+namespace thoughtloop {
+namespace {
+
+void store_reference(const AttentionLayout& layout, int64_t layer, const at::Tensor& keys,
+                     const at::Tensor& values) {
+  int64_t row = 0;
+  for (const auto& [block, offset, length] : layout.writes) {
+    const auto heads = [&, rows = length](const at::Tensor& from) {
+      return from.narrow(0, row, rows).unflatten(1, {-1, layout.writes[0].block->keys.size(2)});
+    };
+    block->keys[layer].narrow(2, offset, length).copy_(heads(keys).permute({1, 2, 0}));
+    block->values[layer].narrow(1, offset, length).copy_(heads(values).transpose(0, 1));
+    row += length;
+  }
+}
+
+}  // namespace
+
+KvBlock::KvBlock(const KvShape& shape, int64_t slots, at::Device device)
+    // An odd number of cache lines between a key's dimensions keeps them out of one cache set.
+    : keys(allocate({shape.layers, shape.heads, shape.head_dim,
+                     slots > 64 ? (divide_up(slots, 16) | 1) * 16 : slots},
+                    device)),
+      values(allocate({shape.layers, shape.heads, slots, shape.head_dim}, device)) {}
+
+void KvBlock::track_gradients() {
+  grads = allocate({values.size(0), slots(), 2 * values.size(1) * values.size(3)}, values.device());
+  grads.zero_();
+}
+
+void store_keys_and_values(const AttentionLayout& layout, int64_t layer, const at::Tensor& keys,
+                           const at::Tensor& values) {
+  if (!fast_kernels(keys.device())) return store_reference(layout, layer, keys, values);
+  struct Slot {
+    float* key;
+    int64_t key_stride;
+    float* value;
+    int64_t value_head_stride;
+  };
+  const int64_t width = keys.size(1), dim = layout.writes[0].block->keys.size(2);
+  std::vector<Slot> slots;
+  for (const auto& [block, offset, length] : layout.writes) {
+    for (int64_t slot = offset; slot < offset + length; ++slot) {
+      slots.push_back({Rows(block->keys)[layer] + slot, block->keys.stride(2),
+                       Rows(block->values)[layer] + slot * dim, block->values.stride(1)});
+    }
+  }
+  const Rows key_rows(keys), value_rows(values);
+  // By rows at any size: in decoding each number misses the cache, and threads wait side by side.
+  at::parallel_for(0, keys.size(0), 4, [&](int64_t first, int64_t last) {
+    for (int64_t row = first; row < last; ++row) {
+      const Slot slot = slots[row];
+      for (int64_t i = 0; i < width; ++i) slot.key[i * slot.key_stride] = key_rows[row][i];
+      for (int64_t head = 0; head * dim < width; ++head) {
+        std::copy_n(value_rows[row] + head * dim, dim, slot.value + head * slot.value_head_stride);
+      }
+    }
+  });
+}
+
+}  // namespace thoughtloop

@@ -1,0 +1,55 @@
+#include "kernels/log_probs.h"
+
+#include "kernels/dispatch.h"
+#include "kernels/memory.h"
+
+namespace thoughtloop {
+namespace {
+
+TokenScores score_reference(const at::Tensor& logits, const at::Tensor& tokens, float temperature,
+                            bool with_slopes, const at::Tensor& entropy_slopes) {
+  const auto log_probs = (logits / temperature).log_softmax(1);
+  const auto probs = log_probs.exp();
+  const auto finite_log_probs = log_probs.masked_fill(probs == 0, 0);
+  const auto entropies = -(probs * finite_log_probs).sum(1, true);
+  const auto drawn = tokens.unsqueeze(1);
+  if (with_slopes) {
+    logits.copy_((at::zeros_like(probs).scatter_(1, drawn, 1) - probs) / temperature);
+  }
+  if (entropy_slopes.defined()) {
+    entropy_slopes.copy_(probs * (finite_log_probs + entropies) / -temperature);
+  }
+  return {log_probs.gather(1, drawn).squeeze(1), entropies.squeeze(1)};
+}
+
+TokenScores score(const at::Tensor& logits, const at::Tensor& tokens, float temperature,
+                  bool with_slopes, const at::Tensor& entropy_slopes) {
+  const auto* kernels = fast_kernels(logits.device());
+  if (!kernels) return score_reference(logits, tokens, temperature, with_slopes, entropy_slopes);
+  const int64_t size = logits.size(1);
+  TokenScores scores{allocate({logits.size(0)}, at::kCPU), allocate({logits.size(0)}, at::kCPU)};
+  const Rows rows(logits), log_probs(scores.log_probs), entropies(scores.entropies);
+  const int64_t* drawn = tokens.const_data_ptr<int64_t>();
+  parallel_rows(logits, [&](int64_t row) {
+    const auto softmax = kernels->softmax(rows[row], size, temperature);
+    *log_probs[row] = rows[row][drawn[row]] / temperature - softmax.log_sum;
+    *entropies[row] = softmax.entropy;
+    if (!with_slopes) return;
+    kernels->softmax_slopes(rows[row], size, temperature, softmax, drawn[row],
+                            entropy_slopes.defined() ? Rows(entropy_slopes)[row] : nullptr);
+  });
+  return scores;
+}
+
+}  // namespace
+
+TokenScores score_tokens(const at::Tensor& logits, const at::Tensor& tokens, float temperature) {
+  return score(logits, tokens, temperature, false, {});
+}
+
+TokenScores score_tokens_with_slopes(const at::Tensor& logits, const at::Tensor& tokens,
+                                     float temperature, const at::Tensor& entropy_slopes) {
+  return score(logits, tokens, temperature, true, entropy_slopes);
+}
+
+}  // namespace thoughtloop

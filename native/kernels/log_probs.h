@@ -1,0 +1,23 @@
+#pragma once
+
+// The policy is softmax(logits / temperature). A masked logit is -infinity.
+
+#include <ATen/ATen.h>
+
+namespace thoughtloop {
+
+// Each [rows].
+struct TokenScores {
+  at::Tensor log_probs;
+  at::Tensor entropies;
+};
+
+// `logits` [rows, vocabulary], `tokens` [rows] in int64.
+TokenScores score_tokens(const at::Tensor& logits, const at::Tensor& tokens, float temperature);
+
+// As above, and replaces `logits` by the derivative of each row's log-prob with respect to them.
+// `entropy_slopes`, if defined, receives the same for the entropy.
+TokenScores score_tokens_with_slopes(const at::Tensor& logits, const at::Tensor& tokens,
+                                     float temperature, const at::Tensor& entropy_slopes);
+
+}  // namespace thoughtloop

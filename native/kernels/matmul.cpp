@@ -1,0 +1,82 @@
+#include "kernels/matmul.h"
+
+#include "kernels/dispatch.h"
+#include "kernels/memory.h"
+
+namespace thoughtloop {
+namespace {
+
+constexpr int64_t kTaskRows = 24;
+constexpr int64_t kColumnUnit = 64;
+constexpr int64_t kInnerBlock = 32;
+constexpr int64_t kProductsWorthAThread = 1 << 16;
+
+void run_product(const cpu::Table& kernels, const at::Tensor& c, const at::Tensor& a,
+                 const at::Tensor& b, bool accumulate) {
+  TORCH_INTERNAL_ASSERT(a.size(1) == b.size(0) && c.size(0) == a.size(0) && c.size(1) == b.size(1));
+  const Rows b_rows(b), c_rows(c);
+  const cpu::Product whole{a.const_data_ptr<float>(),
+                           a.stride(0),
+                           a.stride(1),
+                           b_rows.first,
+                           b_rows.stride,
+                           c_rows.first,
+                           c_rows.stride,
+                           c.size(0),
+                           c.size(1),
+                           a.size(1),
+                           accumulate};
+  const int64_t threads = std::clamp<int64_t>(c.numel() * whole.inner / kProductsWorthAThread, 1,
+                                              at::get_num_threads());
+  const int64_t units = divide_up(whole.columns, kColumnUnit);
+
+  // Either way each thread walks through the large operand in the order in which it is stored.
+  if (whole.rows > 2 * kTaskRows || units == 1) {
+    const int64_t blocks =
+        std::max(divide_up(whole.rows, kTaskRows), std::min(threads, whole.rows));
+    at::parallel_for(0, blocks, 1, [&](int64_t first, int64_t last) {
+      for (int64_t block = first; block < last; ++block) {
+        const int64_t size = divide_up(whole.rows, blocks), row = block * size;
+        auto part = whole;
+        part.a += row * whole.a_row_stride;
+        part.c += row * whole.c_stride;
+        part.rows = std::min(size, whole.rows - row);
+        kernels.product(part);
+      }
+    });
+    return;
+  }
+  at::parallel_for(0, units, divide_up(units, threads), [&](int64_t first, int64_t last) {
+    const int64_t column = first * kColumnUnit;
+    for (int64_t i = 0; i == 0 || i < whole.inner; i += kInnerBlock) {
+      auto part = whole;
+      part.a += i * whole.a_inner_stride;
+      part.b += i * whole.b_stride + column;
+      part.c += column;
+      part.columns = std::min(last * kColumnUnit, whole.columns) - column;
+      part.inner = std::min(kInnerBlock, whole.inner - i);
+      part.accumulate = accumulate || i > 0;
+      kernels.product(part);
+    }
+  });
+}
+
+}  // namespace
+
+at::Tensor product_of(const at::Tensor& a, const at::Tensor& b) {
+  const auto* kernels = fast_kernels(a.device());
+  if (!kernels) return at::mm(a, b);
+  auto c = allocate({a.size(0), b.size(1)}, at::kCPU);
+  run_product(*kernels, c, a, b, false);
+  return c;
+}
+
+void add_product(const at::Tensor& c, const at::Tensor& a, const at::Tensor& b) {
+  if (const auto* kernels = fast_kernels(a.device())) {
+    run_product(*kernels, c, a, b, true);
+  } else {
+    c.addmm_(a, b);
+  }
+}
+
+}  // namespace thoughtloop

@@ -1,0 +1,16 @@
+#pragma once
+
+// Float32 products of matrices that change, and so are not packed: an adapter's, a value head's.
+// `a` may be a transposed view; `b` and `c` must have contiguous rows.
+
+#include <ATen/ATen.h>
+
+namespace thoughtloop {
+
+// a * b
+at::Tensor product_of(const at::Tensor& a, const at::Tensor& b);
+
+// c += a * b
+void add_product(const at::Tensor& c, const at::Tensor& a, const at::Tensor& b);
+
+}  // namespace thoughtloop

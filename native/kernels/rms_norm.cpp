@@ -1,0 +1,60 @@
+#include "kernels/rms_norm.h"
+
+#include "kernels/dispatch.h"
+#include "kernels/memory.h"
+
+namespace thoughtloop {
+namespace {
+
+at::Tensor inverse_rms(const at::Tensor& groups, float eps) {
+  return (groups.square().mean(-1, true) + eps).rsqrt();
+}
+
+at::Tensor rms_norm_reference(const at::Tensor& x, const at::Tensor& weight, float eps) {
+  const auto groups = x.unflatten(1, weight.sizes());
+  return (groups * inverse_rms(groups, eps) * weight).flatten(1);
+}
+
+at::Tensor rms_norm_backward_reference(const at::Tensor& y_grad, const at::Tensor& x,
+                                       const at::Tensor& weight, float eps) {
+  const auto groups = x.unflatten(1, weight.sizes());
+  const auto scale = inverse_rms(groups, eps);
+  const auto normed = groups * scale;
+  const auto normed_grad = y_grad.unflatten(1, weight.sizes()) * weight;
+  return ((normed_grad - normed * (normed_grad * normed).mean(-1, true)) * scale).flatten(1);
+}
+
+}  // namespace
+
+at::Tensor rms_norm(const at::Tensor& x, const at::Tensor& weight, float eps) {
+  const auto* kernels = fast_kernels(x.device());
+  if (!kernels) return rms_norm_reference(x, weight, eps);
+  auto y = allocate(x.sizes(), at::kCPU);
+  const Rows from(x), to(y), scales(weight);
+  const int64_t width = x.size(1), size = weight.size(1);
+  parallel_rows(x, [&](int64_t row) {
+    for (int64_t at = 0; at < width; at += size) {
+      kernels->rms_norm(from[row] + at, scales.first + at, size, eps, to[row] + at);
+    }
+  });
+  return y;
+}
+
+void rms_norm_backward(const at::Tensor& y_grad, const at::Tensor& x, const at::Tensor& weight,
+                       float eps, const at::Tensor& x_grad) {
+  const auto* kernels = fast_kernels(x.device());
+  if (!kernels) {
+    x_grad.add_(rms_norm_backward_reference(y_grad, x, weight, eps));
+    return;
+  }
+  const Rows grads(y_grad), from(x), to(x_grad), scales(weight);
+  const int64_t width = x.size(1), size = weight.size(1);
+  parallel_rows(x, [&](int64_t row) {
+    for (int64_t at = 0; at < width; at += size) {
+      kernels->rms_norm_backward(grads[row] + at, from[row] + at, scales.first + at, size, eps,
+                                 to[row] + at);
+    }
+  });
+}
+
+}  // namespace thoughtloop

@@ -1,0 +1,54 @@
+#include "kernels/rope.h"
+
+#include "kernels/dispatch.h"
+#include "kernels/memory.h"
+
+namespace thoughtloop {
+namespace {
+
+void turn_reference(const at::Tensor& heads, const Rotation& rotation, float direction) {
+  const int64_t half = rotation.cos.size(1);
+  const auto halves = heads.unflatten(1, {heads.size(1) / (2 * half), 2, half});
+  const auto x = halves.select(2, 0), y = halves.select(2, 1);
+  const auto cos = rotation.cos.unsqueeze(1), sin = rotation.sin.unsqueeze(1) * direction;
+  halves.copy_(at::stack({x * cos - y * sin, y * cos + x * sin}, 2));
+}
+
+void turn(const at::Tensor& heads, const Rotation& rotation, float direction) {
+  const auto* kernels = fast_kernels(heads.device());
+  if (!kernels) return turn_reference(heads, rotation, direction);
+  const Rows rows(heads), cos(rotation.cos), sin(rotation.sin);
+  const int64_t width = heads.size(1), half = rotation.cos.size(1);
+  parallel_rows(heads, [&](int64_t row) {
+    for (int64_t at = 0; at < width; at += 2 * half) {
+      kernels->rotate(rows[row] + at, cos[row], sin[row], half, direction);
+    }
+  });
+}
+
+}  // namespace
+
+Rotation rotation_at(const std::vector<int32_t>& positions, const std::vector<float>& frequencies,
+                     float scale, at::Device device) {
+  const auto both = allocate({2, std::ssize(positions), std::ssize(frequencies)}, at::kCPU);
+  float* cos = both.data_ptr<float>();
+  float* sin = cos + both.stride(0);
+  for (const int32_t position : positions) {
+    for (const float frequency : frequencies) {
+      // The angle is float32 because it was when the model was trained.
+      const float angle = static_cast<float>(position) * frequency;
+      *cos++ = std::cos(angle) * scale;
+      *sin++ = std::sin(angle) * scale;
+    }
+  }
+  const auto moved = both.to(device);
+  return {moved[0], moved[1]};
+}
+
+void rotate(const at::Tensor& heads, const Rotation& rotation) { turn(heads, rotation, 1); }
+
+void rotate_backward(const at::Tensor& head_grads, const Rotation& rotation) {
+  turn(head_grads, rotation, -1);
+}
+
+}  // namespace thoughtloop

@@ -1,0 +1,59 @@
+#include "model/decoder.h"
+
+#include "kernels/rms_norm.h"
+
+namespace thoughtloop {
+
+Decoder::Decoder(DecoderConfig settings, const WeightSource& source) : config(std::move(settings)) {
+  check_config(config);
+  {
+    const auto read = [&](const char* name) {
+      return source.read(name, {config.vocabulary, config.hidden});
+    };
+    const auto embedding = read("model.embed_tokens.weight");
+    embedding_.emplace(embedding, config.dtype, config.device);
+    // A checkpoint that claims to be tied but holds two different matrices is not tied.
+    if (!config.tied_embeddings || source.has("lm_head.weight")) {
+      const auto head = read("lm_head.weight");
+      if (!head.equal(embedding)) unembedding_.emplace(head, config.dtype, config.device);
+    }
+  }
+  for (int64_t layer = 0; layer < config.layers; ++layer)
+    layers_.emplace_back(config, layer, source);
+  final_norm_ = read_norm(source, "model.norm", config.hidden, config.device);
+}
+
+at::Tensor Decoder::kept_rows(const Batch& batch, int64_t layer) const {
+  const bool drops_rows =
+      layer == config.layers - 1 && batch.output_rows.size() < batch.tokens.size();
+  return drops_rows ? to_tensor(batch.output_rows, config.device) : at::Tensor{};
+}
+
+at::Tensor Decoder::forward(const Batch& batch, const Adapter* adapter, DecoderTape* tape) const {
+  const auto rotation =
+      rotation_at(batch.layout.depths, config.rope_frequencies, config.rope_scale, config.device);
+  auto x = embedding_->rows(batch.tokens);
+  for (int64_t layer = 0; layer < config.layers; ++layer) {
+    LayerTape discarded;
+    x = layers_[layer].forward(x, {batch.layout, rotation, adapter}, kept_rows(batch, layer),
+                               tape ? tape->layers.emplace_back() : discarded);
+  }
+  if (tape) {
+    tape->rotation = rotation;
+    tape->last = x;
+  }
+  return rms_norm(x, final_norm_, config.norm_eps);
+}
+
+void Decoder::backward(const Batch& batch, const Adapter& adapter, DecoderTape tape,
+                       const at::Tensor& hidden_grad) const {
+  auto grad = allocate(hidden_grad.sizes(), config.device).zero_();
+  rms_norm_backward(hidden_grad, tape.last, final_norm_, config.norm_eps, grad);
+  for (int64_t layer = config.layers - 1; layer >= 0; --layer) {
+    grad = layers_[layer].backward(grad, {batch.layout, tape.rotation, &adapter},
+                                   kept_rows(batch, layer), tape.layers.back());
+    tape.layers.pop_back();
+  }
+}
+
+}  // namespace thoughtloop

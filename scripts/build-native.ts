@@ -1,0 +1,75 @@
+/**
+ * Obtains LibTorch and compiles what has changed. This is the package's install script.
+ *
+ *   --target NAME    a CMake target other than the addon, such as native_tests
+ *   --out DIR        where to build
+ *   --copy-to DIR    where else to put the addon
+ */
+
+import { spawnSync } from 'node:child_process';
+import fs from 'node:fs';
+import os from 'node:os';
+import path from 'node:path';
+import { parseArgs } from 'node:util';
+import { linkLibtorch, packageRoot, succeeds } from './libtorch';
+
+const BYTES_PER_COMPILER = 2 * 2 ** 30;
+
+function requireTool(command: string, name: string): void {
+  if (succeeds(command, '--version')) return;
+  const remedy =
+    process.platform === 'darwin'
+      ? 'xcode-select --install; brew install cmake'
+      : 'apt install build-essential cmake';
+  throw new Error(`Compiling needs ${name}. Run \`${remedy}\`, then \`npm install\` again.`);
+}
+
+function cmakeJs(...args: string[]): void {
+  const script = require.resolve('cmake-js/bin/cmake-js');
+  const { status } = spawnSync(process.execPath, [script, ...args, '--log-level', 'warn'], {
+    cwd: packageRoot,
+    stdio: ['ignore', process.stderr, process.stderr],
+  });
+  if (status !== 0) {
+    throw new Error(
+      'The native build failed; the cause is above. It needs CMake 3.18, a C++20 compiler ' +
+        '(GCC 12 or Clang 16) and LibTorch 2.11, or later ones.',
+    );
+  }
+}
+
+function compile(libtorch: string, out: string, target: string): void {
+  requireTool('cmake', 'CMake');
+  requireTool(process.env.CXX || 'c++', 'a C++ compiler');
+  const jobs = Math.min(os.availableParallelism(), Math.ceil(os.totalmem() / BYTES_PER_COMPILER));
+  const strict = process.env.THOUGHTLOOP_WERROR ? 'ON' : 'OFF';
+  cmakeJs(
+    'configure',
+    '--out',
+    out,
+    `--CDLIBTORCH=${libtorch}`,
+    `--CDTHOUGHTLOOP_WERROR=${strict}`,
+  );
+  cmakeJs('build', '--out', out, '--target', target, '--parallel', String(jobs));
+}
+
+try {
+  const text = { type: 'string' } as const;
+  const { values } = parseArgs({ options: { target: text, out: text, 'copy-to': text } });
+  const { target = 'thoughtloop', out = 'build', 'copy-to': copyTo } = values;
+  const libtorch = linkLibtorch();
+  const prebuild = path.join(packageRoot, 'prebuilds', `${process.platform}-${process.arch}`);
+  // A prebuild fits only the pinned LibTorch, and in a checkout the sources may have moved on.
+  const usePrebuild =
+    fs.existsSync(prebuild) &&
+    !process.env.LIBTORCH &&
+    !fs.existsSync(path.join(packageRoot, '.git'));
+  if (!usePrebuild || Object.keys(values).length > 0) compile(libtorch, out, target);
+  if (copyTo) {
+    const addon = 'thoughtloop.node';
+    fs.copyFileSync(path.join(packageRoot, out, 'Release', addon), path.join(copyTo, addon));
+  }
+} catch (error) {
+  console.error(`thoughtloop: ${(error as Error).message}`);
+  process.exitCode = 1;
+}

@@ -1,0 +1,107 @@
+/** Finds LibTorch, or fetches it from PyTorch's own wheel into the user's cache. */
+
+import { spawnSync } from 'node:child_process';
+import fs from 'node:fs';
+import os from 'node:os';
+import path from 'node:path';
+
+const VERSION = '2.13.0';
+const PYTORCH_INDEX = 'https://download.pytorch.org/whl';
+
+export const packageRoot: string = path.resolve(__dirname, '..');
+
+/** The addon looks for LibTorch through this link, so one binary works on any machine. */
+export const libtorchLink: string = path.join(packageRoot, '.libtorch');
+
+export function cacheFolder(): string {
+  return path.join(process.env.XDG_CACHE_HOME || path.join(os.homedir(), '.cache'), 'thoughtloop');
+}
+
+export function succeeds(command: string, ...args: string[]): boolean {
+  return spawnSync(command, args, { stdio: 'ignore' }).status === 0;
+}
+
+function isLibtorch(folder: string): boolean {
+  return ['include/ATen/ATen.h', 'lib'].every((part) => fs.existsSync(path.join(folder, part)));
+}
+
+type Flavour = 'cpu' | 'cuda';
+
+function runPip(flavour: Flavour, target: string): void {
+  if (!succeeds('python3', '-m', 'pip', '--version')) {
+    throw new Error(
+      'Fetching LibTorch needs pip, this once. Install it (`apt install python3-pip` or ' +
+        '`brew install python`), or set LIBTORCH to a LibTorch folder. Then run `npm install` again.',
+    );
+  }
+  const cpuOnLinux = flavour === 'cpu' && process.platform === 'linux';
+  const requirement = `torch==${VERSION}${cpuOnLinux ? '+cpu' : ''}`;
+  // Only the C++ half is kept, so any pip can fetch this wheel, whatever its own Python's version.
+  const args = ['-m', 'pip', 'install', requirement, '--target', target, '--no-compile', '--quiet'];
+  args.push('--python-version', '3.11', '--only-binary=:all:');
+  // The CUDA libraries come as the wheel's dependencies.
+  if (flavour === 'cpu') args.push('--no-deps');
+
+  const pip = (...extra: string[]) =>
+    spawnSync('python3', [...args, ...extra], { encoding: 'utf8' });
+  let result = pip();
+  if (result.status !== 0 && cpuOnLinux && /No matching distribution/.test(result.stderr)) {
+    result = pip('--index-url', `${PYTORCH_INDEX}/cpu`);
+  }
+  if (result.status !== 0) {
+    throw new Error(
+      `pip could not fetch ${requirement}:\n${result.stderr.trim()}\n` +
+        'Check the network, or set LIBTORCH to a LibTorch folder. Then run `npm install` again.',
+    );
+  }
+}
+
+function fetchInto(folder: string, flavour: Flavour): void {
+  console.error(`thoughtloop: fetching LibTorch ${VERSION} (${flavour}) into ${folder}`);
+  fs.mkdirSync(path.dirname(folder), { recursive: true });
+  const partial = fs.mkdtempSync(`${folder}.partial-`);
+  const keepOnly = (within: string, kept: RegExp): void => {
+    for (const name of fs.readdirSync(within).filter((each) => !kept.test(each))) {
+      fs.rmSync(path.join(within, name), { recursive: true });
+    }
+  };
+  try {
+    runPip(flavour, partial);
+    keepOnly(partial, /^(torch|torch\.libs|nvidia|cusparselt)$/);
+    keepOnly(path.join(partial, 'torch'), /^(lib|include|share|\.dylibs)$/);
+    // Another install may have finished meanwhile.
+    if (isLibtorch(path.join(folder, 'torch'))) return;
+    fs.rmSync(folder, { recursive: true, force: true });
+    fs.renameSync(partial, folder);
+  } finally {
+    fs.rmSync(partial, { recursive: true, force: true });
+  }
+}
+
+function findLibtorch(): string {
+  const chosen = process.env.LIBTORCH;
+  if (chosen) {
+    if (isLibtorch(chosen)) return path.resolve(chosen);
+    throw new Error(
+      `LIBTORCH is ${chosen}, which does not hold LibTorch's lib/ and include/. ` +
+        'Correct it, or unset it to have LibTorch fetched.',
+    );
+  }
+  const flavour = process.platform === 'linux' && succeeds('nvidia-smi', '-L') ? 'cuda' : 'cpu';
+  const folder = path.join(cacheFolder(), `libtorch-${VERSION}-${flavour}-${process.arch}`);
+  if (!isLibtorch(path.join(folder, 'torch'))) fetchInto(folder, flavour);
+  return path.join(folder, 'torch');
+}
+
+/** Points `libtorchLink` at LibTorch, and returns its real folder. */
+export function linkLibtorch(): string {
+  if (process.platform === 'win32') {
+    throw new Error('thoughtloop runs on Linux and macOS. On Windows use WSL: `wsl --install`.');
+  }
+  const folder = fs.realpathSync(findLibtorch());
+  if (!fs.existsSync(libtorchLink) || fs.realpathSync(libtorchLink) !== folder) {
+    fs.rmSync(libtorchLink, { force: true });
+    fs.symlinkSync(folder, libtorchLink);
+  }
+  return folder;
+}

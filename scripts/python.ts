@@ -1,0 +1,28 @@
+/** Python for development only: oracles, peers and formatters, each set in a cached environment. */
+
+import { execFileSync } from 'node:child_process';
+import { createHash } from 'node:crypto';
+import fs from 'node:fs';
+import path from 'node:path';
+import { cacheFolder } from './libtorch';
+
+const PACKAGES = {
+  lint: ['ruff==0.17.8', 'clang-format==23.1.5'],
+  oracle: ['torch==2.13.0', 'transformers==5.27.1', 'peft==0.22.0', 'stable-baselines3==2.9.2'],
+};
+
+/** The path of a program from one of the sets, which is installed on first use. */
+export function pythonTool(set: keyof typeof PACKAGES, program = 'python'): string {
+  const key = createHash('sha256').update(PACKAGES[set].join()).digest('hex').slice(0, 8);
+  const folder = path.join(cacheFolder(), `python-${set}-${key}`);
+  const ready = path.join(folder, 'ready');
+  if (!fs.existsSync(ready)) {
+    console.error(`Installing ${PACKAGES[set].join(', ')} into ${folder}`);
+    execFileSync('python3', ['-m', 'venv', '--clear', folder], { stdio: 'inherit' });
+    execFileSync(path.join(folder, 'bin/pip'), ['install', '--quiet', ...PACKAGES[set]], {
+      stdio: ['ignore', 2, 2],
+    });
+    fs.writeFileSync(ready, '');
+  }
+  return path.join(folder, 'bin', program);
+}
