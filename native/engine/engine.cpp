@@ -60,6 +60,7 @@ PerToken Engine::score(std::vector<ScoredSequence> sequences, float temperature,
 void Engine::open_pass(std::vector<ScoredSequence> sequences, PassOptions options) {
   TORCH_CHECK(!pass_, "This policy is already in a training pass. Await it first.");
   options.gradients = true;
+  model_.decoder.prepare_backward();
   pass_.emplace(model_, std::move(sequences), options);
   pass_tokens_ += pass_->tokens_computed();
 }

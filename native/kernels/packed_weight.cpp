@@ -31,6 +31,28 @@ void with_element_type(Arithmetic arithmetic, const Action& action) {
   arithmetic == Arithmetic::kFloat32 ? action(float{}) : action(at::BFloat16{});
 }
 
+struct Task {
+  int64_t first_row, last_row, first_panel, last_panel;
+};
+
+// Blocks of rows. Towards the end they are cut ever finer across the panels, so that the threads
+// finish together; each cut costs another copy of the block's inputs.
+std::vector<Task> cut_into_tasks(int64_t rows, int64_t panels) {
+  const int64_t threads = at::get_num_threads();
+  const int64_t blocks = divide_up(rows, cpu::kMaxBlockRows);
+  int64_t finest = blocks > 1 && threads > 1 ? 2 * threads : threads;
+  std::vector<Task> tasks;
+  for (int64_t block = blocks - 1; block >= 0; --block, finest /= 2) {
+    const int64_t runs = std::clamp<int64_t>(finest, 1, panels);
+    for (int64_t run = runs - 1; run >= 0; --run) {
+      tasks.push_back({rows * block / blocks, rows * (block + 1) / blocks, panels * run / runs,
+                       panels * (run + 1) / runs});
+    }
+  }
+  std::ranges::reverse(tasks);
+  return tasks;
+}
+
 // Neighbouring inputs share a 32-bit word when they are bf16.
 template <typename Element>
 constexpr uint64_t kPerWord = 4 / sizeof(Element);
@@ -89,13 +111,14 @@ PackedWeight::PackedWeight(const at::Tensor& weight, at::ScalarType dtype, at::D
   }
 }
 
-std::unique_ptr<PackedWeight> PackedWeight::transposed() const {
+void PackedWeight::prepare_backward() {
+  if (!arithmetic_ || transpose_) return;
   PackedWeight transpose(inputs_, outputs_, *arithmetic_);
   with_element_type(*arithmetic_, [&]<typename Element>(Element) {
     transpose.pack<Element>(
         [read = reader<Element>()](int64_t input, int64_t output) { return read(output, input); });
   });
-  return std::make_unique<PackedWeight>(std::move(transpose));
+  transpose_ = std::make_unique<PackedWeight>(std::move(transpose));
 }
 
 at::Tensor PackedWeight::multiply(const at::Tensor& x, const at::Tensor& addend) const {
@@ -109,37 +132,31 @@ at::Tensor PackedWeight::multiply(const at::Tensor& x, const at::Tensor& addend)
   const float* added = addend.defined() ? Rows(addend).first : nullptr;
   const int64_t added_stride = added && addend.dim() == 2 ? addend.stride(0) : 0;
 
-  // Cut the rows into blocks, then the panels into runs until the threads share the tasks evenly.
-  const int64_t threads = at::get_num_threads();
-  const int64_t blocks = divide_up(rows, cpu::kMaxBlockRows);
-  const int64_t panels = data_.size(0);
-  const int64_t runs = std::min(panels, blocks > 8 * threads ? 1 : threads);
+  const auto tasks = cut_into_tasks(rows, data_.size(0));
   const auto* kernels = kernel_set().table;
   const void* weight = data_.const_data_ptr();
-  parallel_tasks(blocks * runs, [&](int64_t task) {
-    const int64_t block = task / runs, run = task % runs;
-    const int64_t row = rows * block / blocks;
-    kernels->packed_product(
-        {.x = x_rows[row],
-         .x_stride = x_rows.stride,
-         .rows = rows * (block + 1) / blocks - row,
-         .inputs = inputs_,
-         .weight = weight,
-         .arithmetic = *arithmetic_,
-         .first_output = panels * run / runs * kPanelWidth,
-         .last_output = std::min(outputs_, panels * (run + 1) / runs * kPanelWidth),
-         .addend = added ? added + row * added_stride : nullptr,
-         .addend_stride = added_stride,
-         .y = y_rows[row],
-         .y_stride = y_rows.stride},
-        thread_scratch(cpu::kMaxBlockRows * cpu::kMaxBlockInputs));
+  parallel_tasks(std::ssize(tasks), [&](int64_t task) {
+    const auto [row, last_row, first_panel, last_panel] = tasks[task];
+    kernels->packed_product({.x = x_rows[row],
+                             .x_stride = x_rows.stride,
+                             .rows = last_row - row,
+                             .inputs = inputs_,
+                             .weight = weight,
+                             .arithmetic = *arithmetic_,
+                             .first_output = first_panel * kPanelWidth,
+                             .last_output = std::min(outputs_, last_panel * kPanelWidth),
+                             .addend = added ? added + row * added_stride : nullptr,
+                             .addend_stride = added_stride,
+                             .y = y_rows[row],
+                             .y_stride = y_rows.stride},
+                            thread_scratch(cpu::kMaxBlockRows * cpu::kMaxBlockInputs));
   });
   return y;
 }
 
 at::Tensor PackedWeight::multiply_backward(const at::Tensor& y) const {
   if (!arithmetic_) return multiply_reference(y, data_, {});
-  if (!transpose_) transpose_ = transposed();
+  TORCH_INTERNAL_ASSERT(transpose_);
   return transpose_->multiply(y);
 }
 

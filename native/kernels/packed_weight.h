@@ -19,14 +19,14 @@ class PackedWeight {
   // x [rows, inputs] * weight^T + addend, where `addend` is undefined, a bias or a matrix.
   at::Tensor multiply(const at::Tensor& x, const at::Tensor& addend = {}) const;
 
-  // y [rows, outputs] * weight. The first call packs the transpose, so only training pays for it.
+  // Packs the transpose, which only training should pay for.
+  void prepare_backward();
+
+  // y [rows, outputs] * weight, once prepared.
   at::Tensor multiply_backward(const at::Tensor& y) const;
 
   // The matrix's rows in float32: an embedding lookup.
   at::Tensor rows(const std::vector<int32_t>& ids) const;
-
-  int64_t outputs() const { return outputs_; }
-  int64_t inputs() const { return inputs_; }
 
  private:
   PackedWeight(int64_t outputs, int64_t inputs, cpu::Arithmetic arithmetic);
@@ -35,13 +35,12 @@ class PackedWeight {
   void pack(const Source& element_at);
   template <typename Element>
   auto reader() const;
-  std::unique_ptr<PackedWeight> transposed() const;
 
   int64_t outputs_;
   int64_t inputs_;
   std::optional<cpu::Arithmetic> arithmetic_;  // Empty where `data_` is the plain matrix.
   at::Tensor data_;
-  mutable std::unique_ptr<PackedWeight> transpose_;
+  std::unique_ptr<PackedWeight> transpose_;
 };
 
 }  // namespace thoughtloop

@@ -45,6 +45,11 @@ at::Tensor Decoder::forward(const Batch& batch, const Adapter* adapter, DecoderT
   return rms_norm(x, final_norm_, config.norm_eps);
 }
 
+void Decoder::prepare_backward() {
+  (unembedding_ ? unembedding_ : embedding_)->prepare_backward();
+  for (DecoderLayer& layer : layers_) layer.prepare_backward();
+}
+
 void Decoder::backward(const Batch& batch, const Adapter& adapter, DecoderTape tape,
                        const at::Tensor& hidden_grad) const {
   auto grad = allocate(hidden_grad.sizes(), config.device).zero_();

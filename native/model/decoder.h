@@ -26,6 +26,9 @@ class Decoder {
   // output rows. With a `tape`, `backward` can follow.
   at::Tensor forward(const Batch& batch, const Adapter* adapter, DecoderTape* tape = nullptr) const;
 
+  // Must come before any gradient is taken. Only the first call costs anything.
+  void prepare_backward();
+
   // Adds to the adapter's gradients, and to those of the keys and values that the rows saw.
   void backward(const Batch& batch, const Adapter& adapter, DecoderTape tape,
                 const at::Tensor& hidden_grad) const;

@@ -33,6 +33,10 @@ class DecoderLayer {
   at::Tensor forward(const at::Tensor& x, const LayerInputs& inputs, const at::Tensor& kept_rows,
                      LayerTape& tape) const;
 
+  void prepare_backward() {
+    for (Linear& linear : linears_) linear.prepare_backward();
+  }
+
   // The gradient of `x`. Overwrites `grad` and the tape. The rows must fill one block, in order.
   at::Tensor backward(at::Tensor grad, const LayerInputs& inputs, const at::Tensor& kept_rows,
                       LayerTape& tape) const;

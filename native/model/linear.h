@@ -14,6 +14,8 @@ class Linear {
   at::Tensor forward(const at::Tensor& x, const Lora* lora, at::Tensor& low,
                      const at::Tensor& residual = {}) const;
 
+  void prepare_backward() { weight_.prepare_backward(); }
+
   // The gradient of `x`.
   at::Tensor backward(const at::Tensor& x, const Lora* lora, const at::Tensor& low,
                       const at::Tensor& y_grad) const;

@@ -9,15 +9,23 @@ namespace thoughtloop::cpu {
 namespace {
 
 // A tile of the result lives in registers: two vectors wide and as tall as will fit.
-constexpr int kPackedTileRows = kRegisters / 2 - 2;
+constexpr int kPackedTileRows = kRegisters * 3 / 8;
 constexpr int64_t kPackedTileWidth = 2 * kLanes;
+
+// What a later tile will need, fetched while this one computes: two cache lines for each row of
+// the panel. All are in bytes.
+struct Lookahead {
+  const char* first;
+  int64_t second_line;
+  int64_t step;
+  int64_t block_step;
+};
 
 struct PackedTile {
   const float* x;  // [input blocks][rows][kInputBlock]
   int64_t input_blocks;
   const float* weight;
-  const char* ahead;  // Weights that a later tile will need, fetched while this one computes.
-  int64_t ahead_step;
+  Lookahead ahead;
   const float* addend;
   int64_t addend_stride;
   float* y;
@@ -63,13 +71,22 @@ void packed_tile(const PackedTile& tile, int64_t rows) {
   }
   const float* x = tile.x;
   const float* weight = tile.weight;
-  const char* ahead = tile.ahead;
+  const float* next_x = x + kRows * kInputWords<kArithmetic>;
   for (int64_t block = 0; block < tile.input_blocks; ++block) {
+    const char* ahead = tile.ahead.first + block * tile.ahead.block_step;
     _Pragma("GCC unroll 1") for (const float* end = x + kInputWords<kArithmetic>; x != end;
                                  weight += kPanelWidth) {
       __builtin_prefetch(ahead, 0, 2);
-      __builtin_prefetch(ahead + tile.ahead_step / 2, 0, 2);
-      ahead += tile.ahead_step;
+      __builtin_prefetch(ahead + tile.ahead.second_line, 0, 2);
+      ahead += tile.ahead.step;
+      // At this width the hardware alone does not keep L1 supplied.
+      if constexpr (kLanes == 16 && kArithmetic == Arithmetic::kWidenedBf16) {
+        __builtin_prefetch(next_x);
+        __builtin_prefetch(next_x + kLanes);
+        next_x += 2 * kRows;
+        __builtin_prefetch(weight + 6 * kPanelWidth);
+        __builtin_prefetch(weight + 6 * kPanelWidth + kLanes);
+      }
       if constexpr (kArithmetic == Arithmetic::kWidenedBf16) {
         add_outer_product<kArithmetic>(sums, x++, first_of_pair(load(weight)),
                                        first_of_pair(load(weight + kLanes)));
@@ -99,16 +116,18 @@ void packed_tile(const PackedTile& tile, int64_t rows) {
 // Copies a tile's rows so that it reads them in one stream, at constant offsets.
 template <Arithmetic kArithmetic>
 void gather_inputs(const float* x, int64_t stride, int64_t rows, int64_t inputs, float* to) {
-  for (int64_t block = 0; block < inputs; block += kInputBlock) {
-    for (int64_t row = 0; row < rows; ++row) {
-      for (int64_t i = block; i < block + kInputBlock; i += kLanes, to += kLanes) {
-        Vec next = load(x + row * stride + i, inputs - i);
+  for (int64_t row = 0; row < rows; ++row, x += stride) {
+    float* words = to + row * kInputWords<kArithmetic>;
+    for (int64_t block = 0; block < inputs; block += kInputBlock) {
+      for (int64_t i = block; i < block + kInputBlock; i += kLanes, words += kLanes) {
+        Vec next = load(x + i, inputs - i);
         if constexpr (kArithmetic == Arithmetic::kBf16) {
           i += kLanes;
-          next = round_to_pairs(next, load(x + row * stride + i, inputs - i));
+          next = round_to_pairs(next, load(x + i, inputs - i));
         }
-        store(to, next);
+        store(words, next);
       }
+      words += (rows - 1) * kInputWords<kArithmetic>;
     }
   }
 }
@@ -126,42 +145,47 @@ void packed_product_as(const PackedProduct& p, float* scratch) {
   };
   constexpr int64_t kTilesAcross = kPanelWidth / kPackedTileWidth;
   // The tiles of one panel share out the fetching of the next.
-  const int64_t ahead_step = pieces(kPanelWidth * 4, tiles * kTilesAcross);
+  const int64_t step = pieces(kPanelWidth * 4, tiles * kTilesAcross);
+  const int64_t block_step = step * kWeightWords<kArithmetic> / kPanelWidth;
 
   for (int64_t block = 0; block < all_blocks; block += blocks_per_pass) {
     const int64_t blocks = smaller(blocks_per_pass, all_blocks - block);
     const int64_t first_input = block * kInputBlock;
     const int64_t row_words = blocks * kInputWords<kArithmetic>;
-    for (int64_t tile = 0; tile < tiles; ++tile) {
-      const int64_t row = tile_start(tile);
-      gather_inputs<kArithmetic>(
-          p.x + row * p.x_stride + first_input, p.x_stride, tile_start(tile + 1) - row,
-          smaller(blocks * kInputBlock, p.inputs - first_input), scratch + row * row_words);
-    }
+    const int64_t inputs = smaller(blocks * kInputBlock, p.inputs - first_input);
     const float* addend = block == 0 ? p.addend : p.y;
     const int64_t addend_stride = block == 0 ? p.addend_stride : p.y_stride;
-    const char* ahead = nullptr;
+    const char* next_panel = nullptr;
     for (int64_t output = p.first_output; output < p.last_output; output += kPackedTileWidth) {
       if (output % kPanelWidth == 0) {
         const bool wraps = output + kPanelWidth >= p.last_output && block + blocks < all_blocks;
-        ahead = reinterpret_cast<const char*>(wraps ? weights_at(p.first_output, block + blocks)
-                                                    : weights_at(output + kPanelWidth, block));
+        next_panel =
+            reinterpret_cast<const char*>(wraps ? weights_at(p.first_output, block + blocks)
+                                                : weights_at(output + kPanelWidth, block));
       }
       for (int64_t tile = 0; tile < tiles; ++tile) {
-        const int64_t row = tile_start(tile);
+        const int64_t row = tile_start(tile), rows = tile_start(tile + 1) - row;
+        Lookahead ahead{next_panel, step / 2, step, block_step};
+        next_panel += blocks * block_step;
+        if (output == p.first_output) {
+          const float* x = p.x + row * p.x_stride + first_input;
+          gather_inputs<kArithmetic>(x, p.x_stride, rows, inputs, scratch + row * row_words);
+          // Many rows of input outweigh a panel, and come from further away.
+          if (tiles > 3)
+            ahead = {reinterpret_cast<const char*>(x + rows * p.x_stride), 64, p.x_stride * 4,
+                     kInputBlock * 4};
+        }
         packed_tile<kArithmetic, kPackedTileRows>(
             {.x = scratch + row * row_words,
              .input_blocks = blocks,
              .weight = weights_at(output, block),
              .ahead = ahead,
-             .ahead_step = ahead_step,
              .addend = addend ? addend + row * addend_stride + output : nullptr,
              .addend_stride = addend_stride,
              .y = p.y + row * p.y_stride + output,
              .y_stride = p.y_stride,
              .width = p.last_output - output},
-            tile_start(tile + 1) - row);
-        ahead += ahead_step * blocks * kWeightWords<kArithmetic> / kPanelWidth;
+            rows);
       }
     }
   }

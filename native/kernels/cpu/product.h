@@ -33,6 +33,7 @@ void product_tile(const Product& p, int64_t first_row, int64_t first_column) {
   for (int row = 0; row < kRows; ++row) {
     THOUGHTLOOP_UNROLL
     for (int v = 0; v < kVectors; ++v) {
+      __builtin_prefetch(c + row * c_stride + (kProductTileVectors + v) * kLanes, 1, 2);
       sums[row][v] = p.accumulate ? load(c + row * c_stride + v * kLanes, lanes(v)) : Vec{};
     }
   }
@@ -63,7 +64,15 @@ void product_strip(const Product& p, int64_t first_column) {
     if (width <= (kVectors - 1) * kLanes) return product_strip<kVectors - 1>(p, first_column);
   }
   constexpr int kRows = product_tile_rows(kVectors);
-  for (int64_t row = 0; row < p.rows; row += kRows) {
+  // A strip's rows lie far apart, so the tiles share out fetching the next strip of b.
+  const int64_t share = width > kVectors * kLanes ? pieces(p.inner, pieces(p.rows, kRows)) : 0;
+  for (int64_t row = 0, i = 0; row < p.rows; row += kRows) {
+    for (const int64_t end = smaller(i + share, p.inner); i < end; ++i) {
+      THOUGHTLOOP_UNROLL
+      for (int at = kVectors * kLanes; at < 2 * kVectors * kLanes; at += 16) {
+        __builtin_prefetch(p.b + i * p.b_stride + first_column + at, 0, 2);
+      }
+    }
     if (width < kVectors * kLanes) {
       product_tile<kRows, kVectors, true>(p, row, first_column);
     } else {

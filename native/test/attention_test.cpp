@@ -1,0 +1,55 @@
+#include "kernels/attention.h"
+
+#include "engine/batch_builder.h"
+#include "test/random_model.h"
+
+namespace thoughtloop::test {
+
+// The oracle is ATen's own attention on each sequence alone, differentiated by autograd.
+TEST(tree_attention_matches_each_sequence_alone) {
+  for (const auto& [kv_heads, group, dim] : {std::tuple{1, 1, 2}, {3, 3, 64}, {2, 7, 22}}) {
+    PrefixTree tree;
+    std::vector<PrefixNode*> ends, nodes;
+    for (auto [prompt, tokens, mask] : random_family(7)) {
+      prompt.insert(prompt.end(), tokens.begin(), tokens.end());
+      ends.push_back(tree.insert(tree.root(), prompt));
+    }
+    for (PrefixNode* end : ends) {
+      for (PrefixNode* node : path_to(end)) {
+        if (std::ranges::find(nodes, node) == nodes.end()) nodes.push_back(node);
+      }
+    }
+    const int64_t rows = count_tokens(nodes);
+    const auto block = std::make_shared<KvBlock>(KvShape{2, kv_heads, dim}, rows, at::kCPU);
+    block->track_gradients();
+    const auto layout = batch_of(nodes, block, {}).layout;
+
+    const auto q = at::randn({rows, kv_heads * group * dim}).requires_grad_();
+    const auto kv = at::randn({rows, 2 * kv_heads * dim}).requires_grad_();
+    auto expected = at::zeros(q.sizes());
+    for (PrefixNode* end : ends) {
+      std::vector<at::Tensor> parts;
+      for (const PrefixNode* node : path_to(end)) {
+        parts.push_back(at::arange(node->kv.length) + node->kv.offset);
+      }
+      const auto own = at::cat(parts);
+      const auto heads = [&, size = dim](const at::Tensor& all) {
+        return all.index({own}).unflatten(1, {-1, size}).transpose(0, 1);
+      };
+      const auto output = at::scaled_dot_product_attention(
+          heads(q), heads(kv.chunk(2, 1)[0]), heads(kv.chunk(2, 1)[1]), {}, 0, true, {}, true);
+      expected = expected.index_copy(0, own, output.transpose(0, 1).flatten(1));
+    }
+    const auto grad = at::randn_like(q), q_grad = at::empty_like(grad);
+    expected.backward(grad);
+
+    store_keys_and_values(layout, 1, kv.detach().chunk(2, 1)[0], kv.detach().chunk(2, 1)[1]);
+    const Attended attended = attend(layout, 1, q.detach());
+    attend_backward(layout, 1, q.detach(), attended, grad, q_grad);
+    EXPECT_CLOSE(attended.output, expected, 1e-5);
+    EXPECT_CLOSE(q_grad, q.grad(), 2e-5);
+    EXPECT_CLOSE(block->grads[1], kv.grad(), 2e-5);
+  }
+}
+
+}  // namespace thoughtloop::test

@@ -1,0 +1,130 @@
+#include <set>
+
+#include "test/random_model.h"
+
+namespace thoughtloop::test {
+namespace {
+
+// A loss in which each token's three derivatives depend on its sequence and place alone.
+void accumulate(Engine& engine, const std::vector<ScoredSequence>& sequences,
+                bool detach_value = false) {
+  engine.open_pass(sequences,
+                   {.temperature = 0.9F, .entropy_gradients = true, .detach_value = detach_value});
+  while (!engine.pass().done()) {
+    PerToken derivatives;
+    for (const int32_t index : engine.pass().forward().sequences) {
+      for (size_t at = 0; at < sequences[index].tokens.size(); ++at) {
+        const auto key = static_cast<float>(sequences[index].prompt.size() + 3 * at);
+        derivatives.log_probs.push_back(std::sin(key));
+        derivatives.values.push_back(std::cos(key));
+        derivatives.entropies.push_back(std::sin(2 * key));
+      }
+    }
+    engine.pass().backward(derivatives);
+  }
+  engine.close_pass();
+}
+
+at::Tensor gradients(const Engine& engine) {
+  return at::cat({engine.adapter_parameters().grads, engine.value_parameters().grads});
+}
+
+}  // namespace
+
+TEST(gradients_do_not_depend_on_sharing_micro_batches_or_logit_chunks) {
+  for (int trial = 0; trial < 4; ++trial) {
+    const auto sequences = random_family(between(1, 14));
+    const auto alone = by_reference([&] {
+      const auto engine = random_engine();
+      for (const auto& sequence : sequences) accumulate(*engine, {sequence});
+      return gradients(*engine);
+    });
+    for (const int64_t batch_tokens : {1, 25, 512}) {
+      const auto engine =
+          random_engine({.batch_tokens = batch_tokens, .logit_bytes = between(0, 2000)});
+      accumulate(*engine, sequences);
+      EXPECT_CLOSE(gradients(*engine), alone, 1e-4);
+    }
+  }
+}
+
+TEST(bf16_gradients_are_near_float32_ones) {
+  const auto sequences = random_family(8);
+  const auto exact = random_engine(), narrow = random_engine({}, at::kBFloat16);
+  accumulate(*exact, sequences);
+  accumulate(*narrow, sequences);
+  EXPECT_CLOSE(gradients(*narrow), gradients(*exact), 0.1);
+}
+
+TEST(every_distinct_prefix_is_computed_once_across_micro_batches) {
+  const auto sequences = random_family(20);
+  std::set<std::vector<int32_t>> prefixes;
+  for (auto [all, tokens, mask] : sequences) {
+    all.insert(all.end(), tokens.begin(), tokens.end() - 1);
+    for (; !all.empty(); all.pop_back()) prefixes.insert(all);
+  }
+  const PassPlan plan(sequences, 20);
+  size_t rows = 0;
+  for (const Segment& segment : plan.segments) {
+    for (const PrefixNode* node : segment.nodes) rows += node->tokens.size();
+  }
+  EXPECT(plan.micro_batches.size() > 3);
+  EXPECT(rows == prefixes.size());
+}
+
+TEST(a_released_micro_batch_still_lets_its_shared_prefix_run_backward) {
+  const auto prompt = random_tokens(30);
+  const std::vector<ScoredSequence> both{{prompt, {1, 2, 3}, {}}, {prompt, {4, 5, 6}, {}}};
+  const auto run = [](Engine& engine, const std::vector<ScoredSequence>& sequences) {
+    engine.open_pass(sequences, {});
+    engine.pass().forward();
+    engine.pass().backward({.log_probs = {1, 1, 1}});
+    for (; !engine.pass().done(); engine.pass().release()) engine.pass().forward();
+    engine.close_pass();
+    return gradients(engine);
+  };
+  EXPECT_CLOSE(run(*random_engine({.batch_tokens = 1}), both), run(*random_engine(), {both[0]}),
+               1e-5);
+}
+
+TEST(a_detached_value_trains_the_head_alone) {
+  const auto engine = random_engine();
+  engine->open_pass({{{1, 2}, {3}, {}}}, {.detach_value = true});
+  engine->pass().forward();
+  engine->pass().backward({.values = {1}});
+  EXPECT(gradient_norm(engine->adapter_parameters()) == 0);
+  EXPECT(gradient_norm(engine->value_parameters()) > 0);
+}
+
+TEST(an_abandoned_pass_leaves_no_partial_gradient) {
+  const auto engine = random_engine({.batch_tokens = 1});
+  engine->open_pass({{{1, 2}, {3, 3}, {}}, {{4, 5}, {6, 6}, {}}}, {});
+  engine->pass().forward();
+  EXPECT(throws([&] { engine->pass().backward({.log_probs = {1}}); }, "1 derivatives"));
+  engine->pass().backward({.log_probs = {1, 1}});
+  EXPECT(gradient_norm(engine->adapter_parameters()) > 0);
+  EXPECT(throws([&] { engine->step({}, {}); }, "during a training pass"));
+  engine->close_pass();
+  EXPECT(gradient_norm(engine->adapter_parameters()) == 0);
+}
+
+TEST(a_non_finite_gradient_reaches_neither_weights_nor_optimiser) {
+  const AdamWSettings settings{0.01, 0.9, 0.999, 1e-8, 0.1, 1};
+  const auto sequences = random_family(3);
+  const auto clean = random_engine(), poisoned = random_engine();
+  for (const PerToken& poison : {PerToken{.log_probs = {NAN}}, PerToken{.values = {INFINITY}}}) {
+    poisoned->open_pass({{{1, 2}, {3}, {}}}, {});
+    poisoned->pass().forward();
+    poisoned->pass().backward(poison);
+    poisoned->close_pass();
+    EXPECT(!poisoned->step(settings, settings).applied);
+  }
+  for (Engine* engine : {clean.get(), poisoned.get()}) {
+    accumulate(*engine, sequences);
+    EXPECT(engine->step(settings, settings).applied);
+  }
+  EXPECT_CLOSE(poisoned->adapter_parameters().values, clean->adapter_parameters().values, 1e-5);
+  EXPECT_CLOSE(poisoned->value_parameters().values, clean->value_parameters().values, 1e-5);
+}
+
+}  // namespace thoughtloop::test

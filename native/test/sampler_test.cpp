@@ -1,0 +1,153 @@
+#include "test/random_model.h"
+
+namespace thoughtloop::test {
+namespace {
+
+struct Ask {
+  std::vector<int32_t> prompt;
+  SampleSettings settings;
+};
+
+// The n-th request has id and seed n.
+void submit(Engine& engine, const Ask& ask, int64_t id, Sample& result) {
+  engine.sampler().add(
+      {.id = id,
+       .prompt = std::make_shared<const std::vector<int32_t>>(ask.prompt),
+       .settings = std::make_shared<const SampleSettings>(ask.settings),
+       .seed = static_cast<uint64_t>(id),
+       .resolve = [&result](Sample sample) { result = std::move(sample); },
+       .reject = [](const std::exception_ptr& error) { std::rethrow_exception(error); }});
+}
+
+void finish_all(Engine& engine) {
+  while (engine.sampler().busy()) engine.sampler().step();
+}
+
+// Up to `most_steps_between` steps pass between one request and the next.
+std::vector<Sample> sample_all(Engine& engine, const std::vector<Ask>& asks,
+                               int64_t most_steps_between = 0) {
+  std::vector<Sample> samples(asks.size());
+  for (int64_t id = 0; id < std::ssize(asks); ++id) {
+    submit(engine, asks[id], id, samples[id]);
+    for (int64_t step = between(0, most_steps_between); step > 0; --step) engine.sampler().step();
+  }
+  finish_all(engine);
+  return samples;
+}
+
+std::vector<Ask> random_asks(int64_t count) {
+  std::vector<Ask> asks;
+  for (const auto& sequence : random_family(count)) {
+    const int64_t length = between(1, between(0, 3) ? 8 : 140);
+    asks.push_back({sequence.prompt,
+                    {.max_new_tokens = length,
+                     .temperature = 0.7F,
+                     .top_p = between(0, 1) ? 1 : 0.6F,
+                     .top_k = between(0, 1) * 5,
+                     .mask = {{7, 8}, {3}, between(0, 4), random_tokens(between(0, 2)), length - 1},
+                     .stop_tokens = {3}}});
+  }
+  return asks;
+}
+
+void expect_scored_as_sampled(Engine& engine, const Ask& ask, const Sample& sample) {
+  const auto scored = engine.score({{ask.prompt, sample.tokens, ask.settings.mask}},
+                                   ask.settings.temperature, true);
+  // The fast kernels promise the same bits.
+  const double tolerance = kernel_set().table ? 0 : 1e-4;
+  EXPECT_CLOSE(as_tensor(scored.log_probs) - 1, as_tensor(sample.log_probs) - 1, tolerance);
+  EXPECT_CLOSE(as_tensor(scored.entropies) + 1, as_tensor(sample.entropies) + 1, tolerance);
+  EXPECT_CLOSE(as_tensor(scored.values), as_tensor(sample.values), tolerance);
+}
+
+}  // namespace
+
+TEST(sampled_log_probs_and_values_equal_scored_ones) {
+  const auto engine = random_engine({.batch_tokens = 40});
+  const auto asks = random_asks(16);
+  const auto samples = sample_all(*engine, asks, 3);
+  for (size_t index = 0; index < asks.size(); ++index) {
+    expect_scored_as_sampled(*engine, asks[index], samples[index]);
+    for (int64_t at = 0; at < std::ssize(samples[index].tokens); ++at) {
+      EXPECT(asks[index].settings.mask.allows(samples[index].tokens[at], at));
+    }
+  }
+}
+
+TEST(samples_do_not_depend_on_timing_batching_or_the_cache_budget) {
+  const auto asks = random_asks(24);
+  const auto together = sample_all(*random_engine(), asks);
+  for (const Limits limits : {Limits{.batch_tokens = 3}, Limits{.logit_bytes = 0, .cache_bytes = 0},
+                              Limits{.batch_tokens = 50, .cache_bytes = 60000}}) {
+    const auto staggered = sample_all(*random_engine(limits), asks, 6);
+    for (size_t index = 0; index < asks.size(); ++index) {
+      EXPECT(staggered[index].tokens == together[index].tokens);
+      EXPECT(!kernel_set().table || staggered[index].log_probs == together[index].log_probs);
+    }
+  }
+}
+
+TEST(a_prompt_and_an_earlier_turn_are_read_once) {
+  const auto engine = random_engine();
+  Ask ask{random_tokens(50), {.max_new_tokens = 70}};
+  const auto first = sample_all(*engine, {ask, ask, ask});
+  EXPECT(engine->tokens_computed() == 49 + 3 * 70);
+
+  ask.prompt.insert(ask.prompt.end(), first[1].tokens.begin(), first[1].tokens.end());
+  ask.prompt.insert(ask.prompt.end(), {1, 2, 3});
+  const auto second = sample_all(*engine, {ask});
+  EXPECT(engine->tokens_computed() == 49 + 3 * 70 + 3 + 70);
+  expect_scored_as_sampled(*engine, ask, second[0]);
+}
+
+TEST(the_cache_stays_within_its_budget) {
+  const int64_t slots = 200;
+  const auto engine = random_engine({.cache_bytes = slots * KvShape{2, 2, 6}.bytes_per_token()});
+  std::vector<Sample> samples(30);
+  for (int64_t id = 0; id < 30; ++id) {
+    submit(*engine, {random_tokens(between(1, 60)), {.max_new_tokens = between(1, 80)}}, id,
+           samples[id]);
+  }
+  int64_t most = 0;
+  for (; engine->sampler().busy(); engine->sampler().step()) {
+    most = std::max(most, engine->sampler().cached_slots());
+  }
+  EXPECT(most > slots / 2 && most <= slots);
+}
+
+TEST(an_abort_touches_no_other_sequence) {
+  const auto engine = random_engine({.batch_tokens = 20});
+  const Ask ask{random_tokens(50), {.max_new_tokens = 10}};
+  const auto expected = sample_all(*random_engine(), {ask})[0];
+  // While waiting, in the middle of the prompt, and in the middle of the reply.
+  for (const int steps : {0, 1, 6}) {
+    Sample kept, dropped{.stop_reason = StopReason::kLength};
+    submit(*engine, ask, 1, dropped);
+    submit(*engine, ask, 0, kept);
+    for (int step = 0; step < steps; ++step) engine->sampler().step();
+    engine->sampler().abort(1);
+    EXPECT(dropped.stop_reason == StopReason::kAborted);
+    engine->sampler().drain();
+    EXPECT(kept.tokens == expected.tokens);
+  }
+}
+
+TEST(no_cached_key_survives_an_update) {
+  const auto engine = random_engine();
+  const Ask ask{random_tokens(40), {.max_new_tokens = 5}};
+  const auto before = sample_all(*engine, {ask})[0];
+  // One that is under way finishes with the weights that it began with.
+  Sample straddling;
+  submit(*engine, ask, 0, straddling);
+  engine->sampler().step();
+  engine->adapter_parameters().grads.normal_();
+  const AdamWSettings large{0.3, 0.9, 0.999, 1e-8, 0, INFINITY};
+  engine->step(large, large);
+  EXPECT(straddling.tokens == before.tokens && engine->sampler().cached_slots() == 0);
+
+  const auto after = sample_all(*engine, {ask})[0];
+  EXPECT(std::abs(after.values[0] - before.values[0]) > 1e-3);
+  expect_scored_as_sampled(*engine, ask, after);
+}
+
+}  // namespace thoughtloop::test

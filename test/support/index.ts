@@ -1,0 +1,123 @@
+import { spawnSync } from 'node:child_process';
+import fs from 'node:fs';
+import os from 'node:os';
+import path from 'node:path';
+import { Policy } from '../../lib';
+import type { Limits } from '../../lib/native/types';
+import { openBaseModel } from '../../lib/policy/base-model';
+import { readTensorTable } from '../../lib/policy/safetensors';
+
+export const root = path.resolve(__dirname, '../..');
+export const fixture = (...parts: string[]) => path.join(root, 'test/fixtures', ...parts);
+export const readJson = (file: string) => JSON.parse(fs.readFileSync(file, 'utf8'));
+export const readLines = (file: string) =>
+  fs
+    .readFileSync(file, 'utf8')
+    .trim()
+    .split('\n')
+    .map((line) => JSON.parse(line));
+
+const scratch = fs.mkdtempSync(path.join(os.tmpdir(), 'thoughtloop-test-'));
+process.once('exit', () => fs.rmSync(scratch, { recursive: true, force: true }));
+
+/** A new folder that holds these files. */
+export function folderWith(files: Record<string, string | Buffer> = {}) {
+  const folder = fs.mkdtempSync(path.join(scratch, 'folder-'));
+  for (const [name, content] of Object.entries(files))
+    fs.writeFileSync(path.join(folder, name), content);
+  return folder;
+}
+
+/** A copy of a fixture, with keys merged into some of its JSON files. */
+export function copyOf(name: string, changes: Record<string, object> = {}) {
+  const folder = folderWith();
+  fs.cpSync(fixture(name), folder, { recursive: true });
+  for (const [file, keys] of Object.entries(changes)) {
+    const target = path.join(folder, file);
+    fs.writeFileSync(target, JSON.stringify({ ...readJson(target), ...keys }));
+  }
+  return folder;
+}
+
+/** A tiny model with its adapter, in float32. */
+export async function tinyPolicy(name = 'llama', limits?: Limits) {
+  const base = await openBaseModel(fixture(name), {});
+  return Policy.withWeights(base, {
+    dtype: 'float32',
+    device: 'cpu',
+    adapter: fixture(name, 'adapter'),
+    limits,
+  });
+}
+
+export const ids = (...tokens: number[]) => Int32Array.from(tokens);
+
+export const toSequence = ({ prompt, tokens }: { prompt: number[]; tokens: number[] }) => ({
+  prompt: { tokens: ids(...prompt) },
+  tokens: ids(...tokens),
+});
+
+/** The largest difference; infinite if the lengths differ or a number is NaN. */
+export function gap(actual: ArrayLike<number>, expected: ArrayLike<number>) {
+  if (actual.length !== expected.length || actual.length === 0) return Infinity;
+  const largest = Array.from(actual).reduce(
+    (most, each, i) => Math.max(most, Math.abs(each - expected[i])),
+    0,
+  );
+  return Number.isNaN(largest) ? Infinity : largest;
+}
+
+export function near(
+  t: any,
+  actual: ArrayLike<number>,
+  expected: ArrayLike<number>,
+  tolerance: number,
+  name = 'near',
+) {
+  const error = gap(actual, expected);
+  t.ok(error <= tolerance, name, { error, tolerance });
+}
+
+export function readTensors(...files: string[]) {
+  const entries = files.flatMap(readTensorTable).map(({ name, file, shape, offset }) => {
+    const bytes = 4 * shape.reduce((a, b) => a * b, 1);
+    const numbers = new Float32Array(
+      Uint8Array.from(fs.readFileSync(file).subarray(offset, offset + bytes)).buffer,
+    );
+    return [name, { shape, numbers }] as const;
+  });
+  return Object.fromEntries(entries);
+}
+
+/** The adapter's and the value head's weights or gradients, by their names in files. */
+export async function parametersOf(policy: Policy, gradients = false) {
+  const folder = folderWith();
+  const [adapterFile, valueHeadFile] = [path.join(folder, 'adapter'), path.join(folder, 'value')];
+  await policy.engine.save({ adapterFile, valueHeadFile, gradients });
+  return readTensors(adapterFile, valueHeadFile);
+}
+
+export const badInput = (message: RegExp) => ({ name: 'InputError', message });
+
+/** A quick run of the built-in game on a tiny model. */
+export const TINY_RUN = {
+  model: fixture('llama'),
+  dtype: 'float32' as const,
+  task: { env: 'numberline' },
+  algorithm: { rolloutSteps: 3, epochs: 2, minibatchSize: 5 },
+  sampling: { maxNewTokens: 4 },
+  adapter: { rank: 2 },
+  optimizer: { learningRate: 1e-2 },
+  evaluation: { tasks: 0 },
+  tasksPerStep: 4,
+  steps: 3,
+};
+
+/** For child processes, without the test runner's loaders. */
+export const plainEnv = { ...process.env, NODE_OPTIONS: '' };
+
+/** Runs a script against the built package. */
+export function runScript(source: string, flags: string[] = [], env = {}) {
+  const options = { cwd: root, encoding: 'utf8', env: { ...plainEnv, ...env } } as const;
+  return spawnSync(process.execPath, [...flags, '-e', source], options);
+}
