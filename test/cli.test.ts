@@ -7,7 +7,7 @@ import path from 'node:path';
 import t from 'tap';
 import { stringify } from 'yaml';
 import { Policy } from '../lib';
-import { fixture, folderWith, plainEnv, readLines, root, TINY_RUN } from './support';
+import { fixture, folderWith, readLines, root, TINY_RUN } from './support';
 
 const BIN = path.join(root, 'bin/thoughtloop.js');
 const project = (files = {}) => folderWith({ 'run.yaml': stringify(TINY_RUN), ...files });
@@ -15,7 +15,7 @@ const run = (cwd: string, args: string, env = {}) =>
   spawnSync(process.execPath, [BIN, ...args.split(' ')], {
     cwd,
     encoding: 'utf8',
-    env: { ...plainEnv, ...env },
+    env: { ...process.env, ...env },
   });
 
 t.test(
@@ -76,7 +76,7 @@ t.test('Ctrl-C saves the adapter', async (t) => {
   const child = spawn(
     process.execPath,
     [BIN, 'train', 'run.yaml', 'steps=100000', 'checkpointEvery=100000', '--out', 'run'],
-    { cwd, env: plainEnv },
+    { cwd },
   );
   let said = '';
   child.stdout.on('data', (text) => {

@@ -2,16 +2,7 @@ import { spawnSync } from 'node:child_process';
 import fs from 'node:fs';
 import path from 'node:path';
 import t from 'tap';
-import {
-  fixture,
-  folderWith,
-  near,
-  plainEnv,
-  readJson,
-  root,
-  runScript,
-  TINY_RUN,
-} from './support';
+import { fixture, folderWith, near, readJson, root, runScript, TINY_RUN } from './support';
 
 const EXPORTS = 'InputError,Policy,Trainer,evaluate,gae,passAtK,train\n';
 const LOAD = `const { Policy } = require('thoughtloop'); const loading = Policy.load(${JSON.stringify(fixture('qwen3'))}, { dtype: 'float32' });`;
@@ -49,7 +40,7 @@ t.test('a strict consumer type-checks against the built declarations', async (t)
     'a.mts',
     'b.cts',
   ];
-  t.hasStrict(spawnSync(process.execPath, args, { cwd, encoding: 'utf8', env: plainEnv }), {
+  t.hasStrict(spawnSync(process.execPath, args, { cwd, encoding: 'utf8' }), {
     status: 0,
     stdout: '',
   });
@@ -61,8 +52,9 @@ t.test('the library prints nothing, handles no signal, and lets the process end'
     tasksPerStep: 40,
     out: path.join(folderWith(), 'run'),
   });
-  const script = `${LOAD} require('thoughtloop').train(${config}, { signal: new AbortController().signal })
-    .then(() => { process.exitCode = 40 + process.listenerCount('SIGINT'); })`;
+  const script = `const before = process.listenerCount('SIGINT'); ${LOAD}
+    require('thoughtloop').train(${config}, { signal: new AbortController().signal })
+    .then(() => { process.exitCode = 40 + process.listenerCount('SIGINT') - before; })`;
   t.hasStrict(runScript(script), { status: 40, stdout: '', stderr: '' });
 });
 
@@ -96,7 +88,7 @@ t.test('a failed install says what is missing and what mends it', async (t) => {
     spawnSync(process.execPath, [jiti, 'scripts/build-native.ts'], {
       cwd: root,
       encoding: 'utf8',
-      env: { ...plainEnv, ...env },
+      env: { ...process.env, ...env },
     });
   t.match(install({ LIBTORCH: folderWith() }), { status: 1, stderr: /LIBTORCH is .*unset it/ });
   t.match(install({ LIBTORCH: '', XDG_CACHE_HOME: folderWith(), PATH: '' }), {

@@ -1,7 +1,7 @@
 import fc from 'fast-check';
 import t from 'tap';
 import { Policy } from '../lib';
-import { copyOf, fixture, gap, ids, near, tinyPolicy } from './support';
+import { copyOf, gap, ids, near, tinyPolicy } from './support';
 
 const END = 2;
 const chat = (content: string) => [{ role: 'user', content }];

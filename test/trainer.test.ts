@@ -149,13 +149,13 @@ t.test(
 t.test('training uses the sampled ids in the context that they were sampled in', async (t) => {
   await using trainer = await create({ task: undefined, algorithm: { epochs: 1 } });
   const { policy } = trainer;
-  const [a, b, ab] = await Promise.all(
-    ['a', 'b', 'ab'].map((text) => policy.base.tokenizer.actionToken(text)),
+  const [g, o, go] = await Promise.all(
+    ['g', 'o', 'go'].map((text) => policy.base.tokenizer.actionToken(text)),
   );
   const first = [{ role: 'user', content: 'go' }];
   // The template drops this reasoning, so the second prompt does not extend the first reply.
-  const second = [...first, { role: 'assistant', content: 'ab</think>left' }, ...first];
-  const bannedTokens = [...Array(356).keys()].filter((id) => id !== a && id !== b);
+  const second = [...first, { role: 'assistant', content: 'go</think>left' }, ...first];
+  const bannedTokens = [...Array(356).keys()].filter((id) => id !== g && id !== o);
   const steps = [];
   for (const messages of [first, second]) {
     const prompt = await policy.encode(messages);
@@ -165,11 +165,11 @@ t.test('training uses the sampled ids in the context that they were sampled in',
       bannedTokens,
       seed: 1,
     });
-    steps.push({ prompt, sample: samples.find(({ text }) => text === 'ab'), reward: steps.length });
+    steps.push({ prompt, sample: samples.find(({ text }) => text === 'go'), reward: steps.length });
   }
   t.strictSame(
-    [[...steps[0].sample.tokens], [...(await policy.encode('ab')).tokens]],
-    [[a, b], [ab]],
+    [[...steps[0].sample.tokens], [...(await policy.encode('go')).tokens]],
+    [[g, o], [go]],
   );
   t.notMatch(await policy.decode(steps[1].prompt.tokens), /think/);
   const report = await trainer.step([{ steps, terminated: true }]);
@@ -189,7 +189,7 @@ t.test('training uses the sampled ids in the context that they were sampled in',
     badInput(/sampling.temperature/),
   );
   await t.rejects(
-    withStep({ sample: { ...steps[0].sample, tokens: ids(a, ab) } }),
+    withStep({ sample: { ...steps[0].sample, tokens: ids(g, go) } }),
     badInput(/its mask bars it/),
   );
 });

@@ -48,4 +48,13 @@ TEST(small_products_match_mm_on_odd_shapes_and_views) {
   }
 }
 
+// A shared prefix from which no token is read has no rows in the last layer.
+TEST(products_take_no_rows) {
+  const auto none = at::ones({0, 200}), c = at::ones({200, 200});
+  EXPECT(product_of(none, c).sizes() == none.sizes());
+  EXPECT(PackedWeight(c, at::kFloat, at::kCPU).multiply(none).sizes() == none.sizes());
+  add_product(c, none.t(), none);
+  EXPECT(c.eq(1).all().item<bool>());
+}
+
 }  // namespace thoughtloop::test

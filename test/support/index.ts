@@ -113,11 +113,8 @@ export const TINY_RUN = {
   steps: 3,
 };
 
-/** For child processes, without the test runner's loaders. */
-export const plainEnv = { ...process.env, NODE_OPTIONS: '' };
-
 /** Runs a script against the built package. */
 export function runScript(source: string, flags: string[] = [], env = {}) {
-  const options = { cwd: root, encoding: 'utf8', env: { ...plainEnv, ...env } } as const;
+  const options = { cwd: root, encoding: 'utf8', env: { ...process.env, ...env } } as const;
   return spawnSync(process.execPath, [...flags, '-e', source], options);
 }

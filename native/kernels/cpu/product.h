@@ -82,6 +82,7 @@ void product_strip(const Product& p, int64_t first_column) {
 }
 
 void product(const Product& p) {
+  if (p.rows <= 0) return;
   for (int64_t column = 0; column < p.columns; column += kProductTileVectors * kLanes) {
     product_strip<kProductTileVectors>(p, column);
   }
