@@ -71,27 +71,39 @@ t.test('wrong input exits with 2 and a message, not a stack', async (t) => {
   }
 });
 
-t.test('Ctrl-C saves the adapter', async (t) => {
-  const cwd = project();
-  const child = spawn(
-    process.execPath,
-    [BIN, 'train', 'run.yaml', 'steps=100000', 'checkpointEvery=100000', '--out', 'run'],
-    { cwd },
-  );
-  let said = '';
-  child.stdout.on('data', (text) => {
-    said += text;
+for (const signal of ['SIGINT', 'SIGHUP'] as const) {
+  t.test(`${signal} saves the adapter`, async (t) => {
+    const cwd = project();
+    const child = spawn(
+      process.execPath,
+      [BIN, 'train', 'run.yaml', 'steps=100000', 'checkpointEvery=100000', '--out', 'run'],
+      { cwd },
+    );
+    let said = '';
+    child.stdout.on('data', (text) => {
+      said += text;
+    });
+    child.stderr.on(
+      'data',
+      (text) => !child.killed && text.includes('step ') && child.kill(signal),
+    );
+    t.strictSame(await once(child, 'close'), [130, null]);
+    t.match(said, /^Stopped after \d+ steps? .*The adapter is in run\/adapter/);
+    await using policy = await Policy.load(TINY_RUN.model, {
+      adapter: path.join(cwd, 'run/adapter'),
+    });
+    t.not((await policy.value([await policy.encode('go')]))[0], 0);
   });
-  child.stderr.on(
-    'data',
-    (text) => !child.killed && text.includes('step ') && child.kill('SIGINT'),
+}
+
+t.test('a flat stretch warns, and what an environment logs stays out of --json', async (t) => {
+  const env = `export default () => ({ reset: () => 'go', step() { console.log('hello'); return { reward: 0, terminated: true }; } });`;
+  const { stdout, stderr } = run(
+    project({ 'env.ts': env }),
+    'train run.yaml task.env=env.ts steps=10 --json',
   );
-  t.strictSame(await once(child, 'close'), [130, null]);
-  t.match(said, /^Stopped after \d+ steps? .*The adapter is in run\/adapter/);
-  await using policy = await Policy.load(TINY_RUN.model, {
-    adapter: path.join(cwd, 'run/adapter'),
-  });
-  t.not((await policy.value([await policy.encode('go')]))[0], 0);
+  t.equal(JSON.parse(stdout).steps, 10);
+  t.match(stderr, /For 10 steps every reply has earned the same reward/);
 });
 
 t.test('an environment that hangs, or throws from a timer, ends the run with a save', async (t) => {

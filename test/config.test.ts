@@ -20,6 +20,7 @@ t.test('a fault is named by file, line and key, with its near match', async (t) 
       'learning_rate: 1',
       /run.yaml:2: unknown key learning_rate. Did you mean optimizer.learningRate\?/,
     ],
+    ['lr: 1', /Did you mean optimizer.learningRate/],
     ['Steps: 1', /Did you mean steps\?/],
     ['adapter: { rnak: 1 }', /Did you mean adapter.rank\?/],
     ['task: { env: a, zzzzzzzz: 1 }', /The keys here are task.env, task.options, task.maxSteps/],
@@ -110,6 +111,10 @@ t.test('overrides are YAML, win over the file, and are blamed for their own faul
     () => loadConfig(fileWith(CLEAN), { 'optimiser.eps': 1 }),
     badInput(/^override: unknown key optimiser. Did you mean optimizer\?/),
   );
+  t.strictSame(loadConfig('numberline-text', { 'adapter.from': '/a' }).adapter, {
+    type: 'lora',
+    from: '/a',
+  });
   t.throws(() => parseOverrides(['steps']), badInput(/key=value/));
   t.throws(() => parseOverrides(['steps=[']), badInput(/value of steps/));
   t.throws(

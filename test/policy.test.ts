@@ -157,6 +157,10 @@ t.test('bad arguments give ordinary errors, and the policy works on', async (t) 
     badInput(/reads no images/),
   );
   await t.rejects(
+    policy.score([{ ...sequence, temperature: 0.5 } as any]),
+    badInput(/Pass \{ temperature: 0.5 \}/),
+  );
+  await t.rejects(
     policy.encode([{ content: 'hi' } as any]),
     badInput(/messages\[0\].role is missing/),
   );
@@ -277,11 +281,14 @@ t.test('an adapter is saved as PEFT saved it, and loads back with its value head
 t.test('a new adapter changes nothing, and starts as PEFT starts one', async (t) => {
   await using policy = await Policy.load(fixture('llama'));
   const [before] = await policy.score([sequence]);
-  await t.rejects(policy.saveAdapter(folderWith()), badInput(/no adapter to save/));
-  await policy.createAdapter({ rank: 50, targetModules: ['q_proj'] });
-  near(t, (await policy.score([sequence]))[0].logProbs, before.logProbs, 0);
+  await t.rejects(policy.saveAdapter(folderWith()), badInput(/has no adapter. Create or load/));
   const folder = folderWith();
-  await policy.saveAdapter(folder);
+  // A save sees an adapter that was asked for before it, awaited or not.
+  await Promise.all([
+    policy.createAdapter({ rank: 50, targetModules: ['q_proj'] }),
+    policy.saveAdapter(folder),
+  ]);
+  near(t, (await policy.score([sequence]))[0].logProbs, before.logProbs, 0);
   const saved = readTensors(path.join(folder, 'adapter_model.safetensors'));
   const { numbers } = saved['base_model.model.model.layers.1.self_attn.q_proj.lora_A.weight'];
   near(

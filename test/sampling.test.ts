@@ -64,6 +64,10 @@ t.test('one seed gives one result, alone or in company', async (t) => {
   const [, together] = await Promise.all([policy.sample([other], { n: 5 }), draw(7), draw(8)]);
   t.strictSame(together, alone);
   t.equal(new Set(alone[0].map(({ text }) => text)).size, 3, "a group's members differ");
+  const buffer = { tokens: prompt.tokens.slice() };
+  const early = policy.sample([buffer], { n: 3, maxNewTokens: 12, seed: 7, stop: ['never'] });
+  buffer.tokens.fill(9);
+  t.strictSame(await early, alone, "the caller's buffer is free at once");
   t.notSame(await draw(8), alone);
   t.notSame(await draw(), await draw());
 });

@@ -64,6 +64,7 @@ t.test('a run folder holds all that is needed to evaluate and to repeat the run'
   t.strictSame(await evaluate(result.out), result.after);
   t.strictSame(await evaluate(config), result.before);
   t.notSame(result.after, result.before);
+  t.match(fs.readFileSync(at('config.yaml'), 'utf8'), /rank: 2\n {2}alpha: 4\n/);
   const again = await train(at('config.yaml'), { out: newFolder() });
   t.strictSame(savedIn(again.adapter), savedIn(result.adapter));
 

@@ -160,7 +160,7 @@ t.test('training uses the sampled ids in the context that they were sampled in',
   for (const messages of [first, second]) {
     const prompt = await policy.encode(messages);
     const [samples] = await policy.sample([prompt], {
-      n: 100,
+      n: 4000,
       maxNewTokens: 2,
       bannedTokens,
       seed: 1,
@@ -173,6 +173,7 @@ t.test('training uses the sampled ids in the context that they were sampled in',
   );
   t.notMatch(await policy.decode(steps[1].prompt.tokens), /think/);
   const report = await trainer.step([{ steps, terminated: true }]);
+  t.hasStrict(report, { episodes: 1, episodeReward: 1 });
   t.ok(report.replyLength === 2 && report.logProbGap < 1e-5 && report.gradNorm > 0);
 
   await t.rejects(trainer.step(), badInput(/has no task/));
@@ -232,10 +233,14 @@ t.test('targetKl ends an update early, and leaves no gradient behind', async (t)
 
 t.test('old log-probs can be recomputed, and stale ones show in logProbGap', async (t) => {
   for (const recompute of [false, true]) {
-    await using trainer = await create({ 'algorithm.recomputeOldLogProbs': recompute });
+    await using trainer = await create({
+      algorithm: { epochs: 1, recomputeOldLogProbs: recompute },
+    });
     const episodes = await trainer.collect();
     await trainer.step(episodes);
-    t.equal((await trainer.step(episodes)).logProbGap < 1e-5, recompute);
+    const { logProbGap, approxKl } = await trainer.step(episodes);
+    t.ok(logProbGap > 0.01);
+    t.equal(approxKl < 1e-9, recompute);
   }
 });
 
@@ -274,10 +279,18 @@ t.test('a faulty environment is named, with the call and the field', async (t) =
     ],
     [{ reset: () => JSON.parse('{') }, /threw in reset\(\{ seed: \d+ \}\)/],
     [{ reset: () => ['go', {}] }, /observation must be a string or a list of messages/],
+    [{ reset: () => [{ role: 'user', contents: 'go' }] }, /messages\[0\].content is missing/],
+    [
+      { reset: () => JSON.parse('{'), close: () => JSON.parse('{') },
+      /threw in reset.*\n +at .*trainer.test.ts/,
+    ],
     [{ step: undefined }, /step is missing/],
     [{ actions: [' left', 'jump'] }, /'jump' is \d tokens/],
     [{ reset: () => 'x'.repeat(300) }, /first observation has \d+ tokens.*context of 256/],
-    [returning({ observation: 'x'.repeat(300) }), /too long for this model's context/],
+    [
+      returning({ observation: 'x'.repeat(300) }),
+      /faulty, step 2 of an episode: .*too long for this model's context/,
+    ],
     [returning({ observation: undefined }), /observation is needed unless/],
     [returning({ truncatd: true }), /Did you mean truncated/],
     ...[NaN, Infinity, '1', [1]].map((reward): any => [
@@ -298,6 +311,25 @@ t.test('a faulty environment is named, with the call and the field', async (t) =
   await t.rejects(shared.step(), badInput(/same object twice/));
   await t.rejects(create({ 'task.env': 'numberlin' }), badInput(/Did you mean numberline/));
   await t.rejects(create({ 'sampling.temperature': 0 }), badInput(/training needs to explore/));
+});
+
+t.test('the actions may change from step to step', async (t) => {
+  const received = [];
+  class Moves {
+    actions?: string[];
+    reset() {
+      this.actions = ['a'];
+      return 'go';
+    }
+    step(action: string) {
+      received.push(action);
+      this.actions = ['b'];
+      return { observation: 'go', reward: 0, terminated: action === 'b' };
+    }
+  }
+  await using trainer = await create({ 'task.env': Moves, tasksPerStep: 1 });
+  await trainer.step();
+  t.strictSame(received, ['a', 'b', 'a']);
 });
 
 t.test('calls do not overlap, and an abort does not wait for a hung environment', async (t) => {

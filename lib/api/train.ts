@@ -3,9 +3,12 @@ import { resolvePath } from '../config/files';
 import { loadConfig } from '../config/load';
 import type { Config, Settings } from '../config/schema';
 import { validate } from '../config/validate';
+import { withLoraDefaults } from '../policy/lora-config';
 import { callback } from '../policy/options';
+import type { Policy } from '../policy/policy';
+import { withCleanUp } from '../rollout/concurrency';
 import { episodeRecords } from '../runs/episode-records';
-import { RunWriter } from '../runs/run-folder';
+import { datedRunFolder, RunWriter } from '../runs/run-folder';
 import { loadTask } from '../tasks/load-task';
 import type { Evaluation } from '../train/evaluation';
 import type { StepReport } from '../train/step-report';
@@ -35,6 +38,12 @@ export interface TrainResult {
   after?: Evaluation;
 }
 
+/** With what loading decided, so that the run still finds its own base after the hub moves on. */
+function asResolved(settings: Settings, { dtype, base }: Policy): Settings {
+  const adapter = settings.adapter.from ? settings.adapter : withLoraDefaults(settings.adapter);
+  return { ...settings, revision: base.files.commit, dtype, adapter };
+}
+
 /** Fills in `result` as it goes, so that it is true however the run ends. */
 async function runSteps(
   trainer: Trainer,
@@ -52,6 +61,7 @@ async function runSteps(
     return evaluation;
   };
 
+  run.writeConfig(asResolved(settings, trainer.policy));
   result.before = await evaluate();
   try {
     while (result.steps < settings.steps) {
@@ -82,8 +92,7 @@ export async function train(
   const checked = validate(trainOptions, options, 'train');
   const settings = loadConfig(config, checked.overrides);
   await loadTask(settings);
-  const dated = `runs/${new Date().toISOString().replace(/[:.]/g, '-')}`;
-  const run = RunWriter.claim(resolvePath(checked.out ?? settings.out ?? dated));
+  const run = RunWriter.claim(resolvePath(checked.out ?? settings.out ?? datedRunFolder()));
   const result: TrainResult = {
     out: run.folder,
     adapter: run.adapter,
@@ -92,10 +101,11 @@ export async function train(
     interrupted: false,
   };
   try {
-    await using trainer = await Trainer.fromSettings(settings, checked);
-    // The commit is recorded so that the run still finds its own base after the hub moves on.
-    run.writeConfig({ ...settings, revision: trainer.policy.base.files.commit });
-    await runSteps(trainer, settings, run, result, checked);
+    const trainer = await Trainer.fromSettings(settings, checked);
+    await withCleanUp(
+      () => runSteps(trainer, settings, run, result, checked),
+      () => trainer.dispose(),
+    );
   } catch (error) {
     if (result.steps === 0) run.abandon();
     result.interrupted =

@@ -1,3 +1,4 @@
+import { Console } from 'node:console';
 import path from 'node:path';
 import { Command, CommanderError } from 'commander';
 import { readJson } from '../config/files';
@@ -9,6 +10,7 @@ import { doctorCommand } from './doctor';
 import { evalCommand } from './eval';
 import { Progress } from './progress';
 import { trainCommand } from './train';
+import { watchProcess } from './watch-process';
 
 function recipesCommand(): Output {
   const all = recipes();
@@ -29,6 +31,7 @@ function defineProgram(context: Context): Command {
   const program = new Command('thoughtloop')
     .description('Reinforcement learning for language models.')
     .version(version)
+    .showHelpAfterError('Config keys are given as key=value, such as steps=20. See --help.')
     .exitOverride();
   const command = (name: string, description: string): Command =>
     program.command(name).description(description).option('--json', 'print the result as JSON');
@@ -62,51 +65,25 @@ function defineProgram(context: Context): Command {
 function exitCodeFor(error: unknown, { progress, signal }: Context): number {
   if (error instanceof CommanderError) return error.exitCode === 0 ? 0 : EXIT.badInput;
   if (signal.aborted && error === signal.reason) {
-    progress.note('Stopped before there was anything to save.');
+    progress.note('Stopped.');
     return EXIT.interrupted;
   }
-  // An error while closing down must not hide the one that ended the run.
-  const first = (error as { suppressed?: unknown })?.suppressed ?? error;
-  progress.note(`thoughtloop: ${messageOf(first)}`);
+  progress.note(`thoughtloop: ${messageOf(error)}`);
   if (process.env.THOUGHTLOOP_DEBUG) console.error(error);
-  return first instanceof InputError ? EXIT.badInput : EXIT.failed;
+  return error instanceof InputError ? EXIT.badInput : EXIT.failed;
 }
 
 export async function main(): Promise<void> {
-  const stop = new AbortController();
-  const context = { progress: new Progress(), signal: stop.signal };
-  let firstSignalAt = Infinity;
-  const onSignal = (): void => {
-    // npx passes a terminal's Ctrl-C on, so one key press can arrive twice.
-    if (performance.now() - firstSignalAt > 1000) process.exit(EXIT.interrupted);
-    if (stop.signal.aborted) return;
-    firstSignalAt = performance.now();
-    context.progress.note('Stopping. Press Ctrl-C again to leave at once, without saving.');
-    stop.abort();
-  };
-  process.on('SIGINT', onSignal).on('SIGTERM', onSignal);
-  // Both of these come from the user's own code, and end the run as any failure does: with a save.
-  const fail = (error: Error): void => {
-    context.progress.note(`thoughtloop: ${error.message}`);
-    failed = true;
-    stop.abort();
-  };
-  let failed = false;
-  process.once('beforeExit', () =>
-    fail(new Error('The environment returned a promise that never settles.')),
-  );
-  process.on('uncaughtException', (error) =>
-    fail(new Error(`Uncaught: ${error?.stack ?? messageOf(error)}`)),
-  );
-  // A reader that goes away, as `head` does, is no reason to stop training.
-  for (const stream of [process.stdout, process.stderr]) stream.on('error', () => {});
-
+  const progress = new Progress();
+  const { signal, failed } = watchProcess(progress);
+  // Whatever an environment logs stays out of the result.
+  globalThis.console = new Console(process.stderr);
   try {
-    await defineProgram(context).parseAsync();
+    await defineProgram({ progress, signal }).parseAsync();
   } catch (error) {
-    process.exitCode = exitCodeFor(error, context);
+    process.exitCode = exitCodeFor(error, { progress, signal });
   }
-  if (failed) process.exitCode = EXIT.failed;
+  if (failed()) process.exitCode = EXIT.failed;
   // An environment may have left a timer or a socket open.
   process.stdout.write('', () => process.exit());
 }

@@ -3,11 +3,13 @@ import type { StepReport } from '../train/step-report';
 import { duration, percent } from './format';
 
 const SMALL_DOWNLOAD_BYTES = 5e6;
+const FLAT_STEPS_TO_WARN = 10;
 
 /** Progress on stderr: one live line in a terminal, and plain lines when piped. */
 export class Progress {
   private live = false;
   private seconds = 0;
+  private flatSteps = 0;
   private lastDownload = '';
 
   /** A line that stays. */
@@ -48,10 +50,18 @@ export class Progress {
         `Step ${report.step} skipped ${report.skippedUpdates} updates whose gradient was not finite.`,
       );
     }
+    this.flatSteps = report.rewardRange === 0 ? this.flatSteps + 1 : 0;
+    if (this.flatSteps === FLAT_STEPS_TO_WARN) {
+      this.note(
+        `For ${FLAT_STEPS_TO_WARN} steps every reply has earned the same reward. Unless the task is ` +
+          'solved, read some replies in episodes.jsonl, and give partial credit or easier starts.',
+      );
+    }
     const parts = [
       `step ${report.step}/${steps}`,
       `reward ${report.reward.toFixed(2)}`,
       `entropy ${report.entropy.toFixed(2)}`,
+      `grad ${report.gradNorm.toFixed(2)}`,
       `${report.seconds.toFixed(1)} s/step`,
       `${duration((this.seconds / report.step) * (steps - report.step))} left`,
     ];

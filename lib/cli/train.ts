@@ -1,5 +1,6 @@
 import { type TrainResult, train } from '../api/train';
 import { loadConfig } from '../config/load';
+import { datedRunFolder } from '../runs/run-folder';
 import { type Context, EXIT, type Output } from './command';
 import { describeEvaluation, duration, percent, shortPath } from './format';
 import { parseOverrides } from './overrides';
@@ -20,22 +21,31 @@ function lastLine({ steps, seconds, interrupted, before, after, adapter }: Train
 export async function trainCommand(
   config: string,
   args: readonly string[],
-  out: string | undefined,
+  outFlag: string | undefined,
   { progress, signal }: Context,
 ): Promise<Output> {
   const overrides = parseOverrides(args);
-  const { model, steps, evaluation } = loadConfig(config, overrides);
+  const { model, steps, evaluation, ...settings } = loadConfig(config, overrides);
+  const out = outFlag ?? settings.out ?? datedRunFolder();
+  let done = 0;
   progress.status(`Loading ${model}${evaluation.tasks > 0 ? ' and evaluating it' : ''}`);
   const result = await train(config, {
     overrides,
     out,
     signal,
     onDownload: (download) => progress.download(download),
-    onStep: (report) => progress.step(report, steps),
+    onStep(report) {
+      done = report.step;
+      progress.step(report, steps);
+    },
     onEvaluation: (each) =>
       progress.note(
         `${each.step === 0 ? 'Before' : 'After'} training: ${describeEvaluation(each)}`,
       ),
+  }).catch((error) => {
+    if (done > 0)
+      progress.note(`Failed after step ${done}. What was saved is in ${shortPath(out)}`);
+    throw error;
   });
   return {
     text: lastLine(result),

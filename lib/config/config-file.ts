@@ -22,6 +22,11 @@ function findFile(fileOrRecipe: string): string {
   if (fs.existsSync(file) && !fs.statSync(file).isDirectory()) return file;
   const recipe = recipes().find(({ name }) => name === fileOrRecipe);
   if (recipe) return recipe.file;
+  if (fs.existsSync(file)) {
+    throw new InputError(
+      `${fileOrRecipe} is a folder. Give a config file, such as a run's config.yaml; eval also takes a run's own folder.`,
+    );
+  }
   const names = recipes().map(({ name }) => name);
   const hint = didYouMean(fileOrRecipe, names) || ` The recipes are: ${names.join(', ')}.`;
   throw new InputError(`${fileOrRecipe} is neither a config file nor a recipe.${hint}`);

@@ -38,7 +38,8 @@ export function loadConfig(config: Config | string, overrides: Overrides = {}): 
     typeof config === 'string'
       ? readConfigFile(config)
       : { value: config, folder: '.', locate: () => 'config' };
-  let { value } = source;
+  // An adapter to start from replaces the one that the file describes.
+  let value = overrides['adapter.from'] ? withValue(source.value, ['adapter'], {}) : source.value;
   for (const [key, replacement] of Object.entries(overrides)) {
     const keys = key.split('.');
     if (keys.length > MAX_KEY_DEPTH)

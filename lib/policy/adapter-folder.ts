@@ -67,11 +67,14 @@ export function readAdapterFolder(given: string, layers: number): StoredAdapter 
   return { config, targets, weights: { origin: folder, tensors } };
 }
 
-/** Each file is written aside and then renamed, so a crash leaves no half-written adapter. */
+/**
+ * Each file is written aside and then renamed, so a crash leaves no half-written one. The config is
+ * asked for once the weights are written, because a call queued earlier may replace the adapter.
+ */
 export async function writeAdapterFolder(
   given: string,
   engine: Engine,
-  config: LoraConfig,
+  config: () => Partial<LoraConfig>,
 ): Promise<void> {
   const folder = resolveFolder(given);
   fs.mkdirSync(folder, { recursive: true });
@@ -81,7 +84,7 @@ export async function writeAdapterFolder(
     await nativeCall(
       engine.save({ adapterFile: at(WEIGHTS), valueHeadFile: at(VALUE_HEAD), gradients: false }),
     );
-    fs.writeFileSync(at(CONFIG), `${JSON.stringify(config, null, 2)}\n`);
+    fs.writeFileSync(at(CONFIG), `${JSON.stringify(config(), null, 2)}\n`);
     fs.writeFileSync(at(MANIFEST), `${JSON.stringify({ formatVersion: FORMAT_VERSION })}\n`);
     for (const name of [WEIGHTS, VALUE_HEAD, CONFIG, MANIFEST])
       fs.renameSync(at(name), path.join(folder, name));

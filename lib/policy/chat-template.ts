@@ -1,6 +1,6 @@
 import { Template } from '@huggingface/jinja';
 import { z } from 'zod';
-import { validate } from '../config/validate';
+import { rule, validate } from '../config/validate';
 import { InputError, messageOf } from '../types/errors';
 import type { Message } from '../types/message';
 
@@ -17,11 +17,12 @@ const content = z.preprocess(
     .transform((parts) => parts.map(({ text }) => text).join('')),
 );
 
-const schema = z.object({
-  messages: z
-    .array(z.looseObject({ role: z.string().min(1), content: content.prefault('') }))
-    .min(1),
-});
+const message = z
+  .looseObject({ role: z.string().min(1), content: content.optional() })
+  .refine((given) => given.content !== undefined || given.tool_calls, rule('is missing', 'content'))
+  .transform((given) => ({ ...given, content: given.content ?? '' }));
+
+const schema = z.object({ messages: z.array(message).min(1) });
 
 export class ChatTemplate {
   private template?: Template;

@@ -65,12 +65,22 @@ export function checkLoraConfig(value: unknown, file: string): LoraConfig {
   );
 }
 
-export function newLoraConfig(options: {
+interface LoraOptions {
   rank?: number;
   alpha?: number;
   targetModules?: string | string[];
-}): LoraConfig {
-  const { rank = 16, alpha = 2 * rank, targetModules = 'all-linear' } = options;
+}
+
+export function withLoraDefaults({
+  rank = 16,
+  alpha = 2 * rank,
+  targetModules = 'all-linear',
+}: LoraOptions): Required<LoraOptions> & { type: 'lora' } {
+  return { type: 'lora', rank, alpha, targetModules };
+}
+
+export function newLoraConfig(options: LoraOptions): LoraConfig {
+  const { rank, alpha, targetModules } = withLoraDefaults(options);
   const names = LINEAR_MODULES.map((module) => module.replace(/.*\./, ''));
   // PEFT passes over a name that matches nothing, which would hide a typo.
   for (const name of typeof targetModules === 'string' ? [] : targetModules) {

@@ -29,11 +29,17 @@ export const loadOptions = z.strictObject({
 });
 
 const ids = z
-  .array(
-    z
-      .int()
-      .min(0)
-      .max(2 ** 31 - 1),
+  .union(
+    [
+      z.array(
+        z
+          .int()
+          .min(0)
+          .max(2 ** 31 - 1),
+      ),
+      z.instanceof(Int32Array),
+    ],
+    'must be a list of token ids',
   )
   .default([]);
 

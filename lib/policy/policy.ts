@@ -25,7 +25,10 @@ function requireList(value: unknown, name: string): void {
   if (!Array.isArray(value)) throw new TypeError(`${name} must be an array, not ${show(value)}.`);
 }
 
-/** A language model with a value head and, optionally, an adapter. Calls may overlap freely. */
+/**
+ * A language model with a value head and, optionally, an adapter. Calls may overlap. A change of
+ * adapter waits for the replies that are under way, so each reply comes from one set of weights.
+ */
 export class Policy implements AsyncDisposable {
   readonly dtype: 'float32' | 'bfloat16';
   readonly device: 'cpu' | 'cuda';
@@ -105,7 +108,17 @@ export class Policy implements AsyncDisposable {
 
   /** Applies no mask unless a sequence brings one. */
   async score(sequences: readonly Sequence[], options: ScoreOptions = {}): Promise<Scores[]> {
-    const scoring = this.engine.score(sequences, validate(scoreOptions, options, 'Policy.score'));
+    const checked = validate(scoreOptions, options, 'Policy.score');
+    requireList(sequences, 'sequences');
+    // A sample that is spread into a sequence brings its temperature along.
+    for (const sequence of sequences as readonly Partial<Sample>[]) {
+      const sampledAt = sequence?.temperature;
+      if (!sampledAt || sampledAt === checked.temperature) continue;
+      throw new InputError(
+        `A reply sampled at temperature ${sampledAt} would be scored at ${checked.temperature}. Pass { temperature: ${sampledAt} } as the options.`,
+      );
+    }
+    const scoring = this.engine.score(sequences, checked);
     const lengths = sequences.map(({ tokens }) => tokens.length);
     const { logProbs, values, entropy } = await nativeCall(scoring);
     let end = 0;
@@ -140,15 +153,12 @@ export class Policy implements AsyncDisposable {
   }
 
   async saveAdapter(folder: string): Promise<void> {
-    const { engine } = this;
-    if (!this.#adapter)
-      throw new InputError('This policy has no adapter to save. Create or load one first.');
     const { name, commit = null } = this.base.files;
-    await writeAdapterFolder(folder, engine, {
+    await writeAdapterFolder(folder, this.engine, () => ({
       ...this.#adapter,
       base_model_name_or_path: name,
       revision: commit,
-    });
+    }));
   }
 
   /** Frees the weights now: the garbage collector cannot see how large they are. */

@@ -73,11 +73,14 @@ export class Sampler {
     if (prompts.length * n > MAX_SEQUENCES) {
       throw new InputError(`One call can sample ${MAX_SEQUENCES} replies at most. Split it.`);
     }
-    const settings = settingsFor(
-      this.tokenizer,
-      options,
-      await actionTokens(this.tokenizer, options.actions),
-    );
+    // Copied before any wait, as the caller may fill its buffer again.
+    const requests = prompts.map((prompt, group) => ({
+      tokens: prompt?.tokens instanceof Int32Array ? prompt.tokens.slice() : prompt?.tokens,
+      seeds: Array.from({ length: n }, (_, member) => deriveSeed(seed, group, member)),
+    }));
+    const actions =
+      options.actions.length > 0 ? await actionTokens(this.tokenizer, options.actions) : [];
+    const settings = settingsFor(this.tokenizer, options, actions);
     if (settings.stopStrings.length > 0) {
       this.sentTokenBytes ??= nativeCall(this.engine.setTokenBytes(this.tokenizer.allBytes()));
       await this.sentTokenBytes;
@@ -85,10 +88,6 @@ export class Sampler {
     signal?.throwIfAborted();
 
     const id = this.requests++;
-    const requests = prompts.map((prompt, group) => ({
-      tokens: prompt?.tokens,
-      seeds: Array.from({ length: n }, (_, member) => deriveSeed(seed, group, member)),
-    }));
     const pending = this.engine.sample(id, requests, settings);
     const abort = (): void => this.engine.abort(id);
     using _ = signal && addAbortListener(signal, abort);

@@ -66,6 +66,11 @@ export class RolloutBuffer {
     };
   }
 
+  /** As the sampler gave them, even if `oldLogProbs` have been computed again. */
+  sampledLogProbs(steps: readonly number[]): number[] {
+    return steps.flatMap((step) => [...(this.steps[step] as EpisodeStep).sample.logProbs]);
+  }
+
   /** `nextValues` has the value of `next` for each episode that is not terminated, in order. */
   gaeArrays(nextValues: ArrayLike<number>): GaeArrays {
     const ends = new Uint8Array(this.steps.length).fill(STEP_END.continues);

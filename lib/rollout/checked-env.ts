@@ -1,3 +1,4 @@
+import { setTimeout as sleep } from 'node:timers/promises';
 import { z } from 'zod';
 import { rule, validate } from '../config/validate';
 import type { Env, EnvFactory, Observation, StepResult } from '../types/env';
@@ -19,7 +20,7 @@ const observation = z.custom<Observation>(
   (value) =>
     typeof value === 'string' ||
     (Array.isArray(value) && value.length > 0 && value.every(isMessage)),
-  'must be a string or a list of messages',
+  'must be a string or a list of messages, with nothing around it',
 );
 
 const stepResult = z
@@ -37,17 +38,19 @@ const stepResult = z
 
 const method = z.custom((value) => typeof value === 'function', 'must be a method');
 
-const shape = z.object({
-  reset: method,
-  step: method,
+const shape = z.object({ reset: method, step: method });
+
+const actionsSchema = z.object({
   actions: z
     .union(
       [z.array(z.string()), z.record(z.string(), z.unknown())],
-      'must be a list of texts, or a map from them',
+      'must be a list of texts, or a plain object with texts as keys',
     )
     .refine((actions) => Object.keys(actions).length > 0, rule('must not be empty'))
     .optional(),
 });
+
+const CLOSE_TIMEOUT_MS = 5000;
 
 async function blaming<Result>(
   name: string,
@@ -58,7 +61,7 @@ async function blaming<Result>(
     return await run();
   } catch (cause) {
     if (cause instanceof InputError) throw cause;
-    const frame = cause instanceof Error ? /\n\s+(at .*)/.exec(cause.stack ?? '')?.[1] : undefined;
+    const frame = /\n\s+(at (?!.*node:).*:\d+.*)/.exec((cause as Error)?.stack ?? '')?.[1];
     throw new InputError(
       `The environment ${name} threw in ${call}: ${messageOf(cause)}${frame ? `\n  ${frame}` : ''}\n` +
         'Mend it, or catch the error there and end the episode with a reward of your choice.',
@@ -69,17 +72,11 @@ async function blaming<Result>(
 
 /** A user's environment, with whatever it throws or gets wrong turned into an error that names it. */
 export class CheckedEnv {
-  /** The actions' texts, and what `step` receives for each. Empty for replies in free text. */
-  readonly actions: ReadonlyMap<string, unknown>;
-
   private constructor(
-    private readonly name: string,
+    readonly name: string,
     private readonly env: Env<unknown>,
   ) {
-    const { actions = [] } = validate(shape, env, `The environment ${name}`);
-    this.actions = new Map(
-      Array.isArray(actions) ? actions.map((text) => [text, text]) : Object.entries(actions),
-    );
+    validate(shape, env, `The environment ${name}`);
   }
 
   static async create({ name, factory, options }: Task): Promise<CheckedEnv> {
@@ -90,6 +87,14 @@ export class CheckedEnv {
         : Reflect.apply(factory, undefined, [options]),
     );
     return new CheckedEnv(name, env);
+  }
+
+  /** The texts of the actions open now, and what `step` receives for each. Empty for free text. */
+  actions(): Map<string, unknown> {
+    const { actions = [] } = validate(actionsSchema, this.env, `The environment ${this.name}`);
+    return new Map(
+      Array.isArray(actions) ? actions.map((text) => [text, text]) : Object.entries(actions),
+    );
   }
 
   sharesInstanceWith(other: CheckedEnv): boolean {
@@ -109,7 +114,12 @@ export class CheckedEnv {
     return validate(stepResult, result, `${this.name}, the result of ${call}`);
   }
 
+  /** Waits only so long: closing must not keep a finished or stopped run from ending. */
   async close(): Promise<void> {
-    await blaming(this.name, 'close()', () => this.env.close?.());
+    const closing = blaming(this.name, 'close()', () => this.env.close?.());
+    const waiting = new AbortController();
+    await Promise.race([closing, sleep(CLOSE_TIMEOUT_MS, undefined, waiting)]).finally(() =>
+      waiting.abort(),
+    );
   }
 }

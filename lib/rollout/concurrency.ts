@@ -36,3 +36,16 @@ export async function concurrently<Item, Result>(
   all.signal.throwIfAborted();
   return results as Result[];
 }
+
+/** As try and finally, but a failure to clean up never hides the failure that led to it. */
+export async function withCleanUp<Result>(
+  work: () => Promise<Result>,
+  cleanUp: () => Promise<void>,
+): Promise<Result> {
+  const result = await work().catch(async (error) => {
+    await cleanUp().catch(() => {});
+    throw error;
+  });
+  await cleanUp();
+  return result;
+}

@@ -4,7 +4,7 @@ import type { Policy } from '../policy/policy';
 import type { Observation } from '../types/env';
 import type { Episode, EpisodeStep } from '../types/episode';
 import { InputError } from '../types/errors';
-import type { Prompt } from '../types/tokens';
+import type { Prompt, Sample } from '../types/tokens';
 import { CheckedEnv, type Task } from './checked-env';
 import { unlessAborted } from './concurrency';
 
@@ -74,24 +74,16 @@ export class Player {
   }
 
   /** Plays until the episode ends or `limit` steps are taken. After a failure it must be started again. */
-  async play(limit: number, { policy, sampling, seedAt, signal }: PlayOptions): Promise<Episode> {
+  async play(limit: number, options: PlayOptions): Promise<Episode> {
+    const { policy, signal } = options;
     const { current, env } = this;
     if (!current) throw new Error('No episode is under way.');
     this.current = undefined;
-    const actions = [...env.actions.keys()];
     const steps: EpisodeStep[] = [];
     let prompt = await encodeObservation(policy.base, current.observation);
 
     while (steps.length < limit) {
-      const groups = await policy.sample([prompt], {
-        ...sampling,
-        actions,
-        seed: seedAt(current.length),
-        signal,
-      });
-      const sample = groups[0]?.[0] as EpisodeStep['sample'];
-      const chosen = actions[sample.mask.forced.indexOf(sample.tokens.at(-1) as number)];
-      const action = chosen === undefined ? sample.text : env.actions.get(chosen);
+      const { sample, action } = await this.decide(prompt, current.length, options);
       const { observation, reward, terminated, truncated, info } = await unlessAborted(
         env.step(action),
         signal,
@@ -109,5 +101,25 @@ export class Player {
     }
     this.current = current;
     return { steps, terminated: false, next: prompt };
+  }
+
+  private async decide(
+    prompt: Prompt,
+    step: number,
+    { policy, sampling, seedAt, signal }: PlayOptions,
+  ): Promise<{ sample: Sample; action: unknown }> {
+    const open = this.env.actions();
+    const actions = [...open.keys()];
+    const groups = await policy
+      .sample([prompt], { ...sampling, actions, seed: seedAt(step), signal })
+      .catch((cause) => {
+        if (!(cause instanceof InputError)) throw cause;
+        throw new InputError(`${this.env.name}, step ${step + 1} of an episode: ${cause.message}`, {
+          cause,
+        });
+      });
+    const sample = groups[0]?.[0] as Sample;
+    const chosen = actions[sample.mask.forced.indexOf(sample.tokens.at(-1) as number)];
+    return { sample, action: chosen === undefined ? sample.text : open.get(chosen) };
   }
 }

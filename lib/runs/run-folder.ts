@@ -32,7 +32,14 @@ export function openRun(folder: string): StoredRun | undefined {
   if (!fs.existsSync(manifest)) return undefined;
   validate(manifestSchema, readJson(manifest), manifest);
   const at = (name: string): string => path.join(path.dirname(manifest), name);
-  return { configFile: at(CONFIG), adapter: at(ADAPTER) };
+  if (fs.existsSync(at(ADAPTER))) return { configFile: at(CONFIG), adapter: at(ADAPTER) };
+  throw new InputError(
+    `The run in ${folder} has saved no adapter. If it is still going, wait for its first checkpoint.`,
+  );
+}
+
+export function datedRunFolder(): string {
+  return `runs/${new Date().toISOString().replace(/[:.]/g, '-')}`;
 }
 
 export class RunWriter {

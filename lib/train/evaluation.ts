@@ -5,7 +5,7 @@ import type { Policy } from '../policy/policy';
 import { deriveSeed } from '../policy/seeds';
 import type { Task } from '../rollout/checked-env';
 import { FIRST_EVALUATION_SEED } from '../rollout/collect';
-import { concurrently } from '../rollout/concurrency';
+import { concurrently, withCleanUp } from '../rollout/concurrency';
 import { Player } from '../rollout/player';
 import type { Outcome } from '../types/episode';
 import { InputError } from '../types/errors';
@@ -67,8 +67,8 @@ export async function evaluatePolicy(
   const played: Played[] = [];
   let next = 0;
   const players = await Player.createMany(task, Math.min(count, tasksPerStep));
-  try {
-    await concurrently(players, abort, async (player, _, signal) => {
+  const playAll = (): Promise<unknown> =>
+    concurrently(players, abort, async (player, _, signal) => {
       while (next < count) {
         const index = next++;
         await player.start(FIRST_EVALUATION_SEED + Math.floor(index / samples), signal);
@@ -87,8 +87,6 @@ export async function evaluatePolicy(
         };
       }
     });
-  } finally {
-    await Player.closeAll(players);
-  }
+  await withCleanUp(playAll, () => Player.closeAll(players));
   return summarise(played, samples);
 }

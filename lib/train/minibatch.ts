@@ -52,13 +52,14 @@ export async function differentiate(
     signal,
   };
   await accumulateGradients(policy.engine, sequences, options, (scores) => {
-    const targets = buffer.gather(Array.from(scores.sequences, (index) => steps[index] as number));
+    const microBatch = Array.from(scores.sequences, (index) => steps[index] as number);
+    const targets = buffer.gather(microBatch);
     if (normalise) targets.advantages = targets.advantages.map(normalise);
     const { loss, derivatives, statistics } = ppoLoss(scores, targets, totals, algorithm);
     for (const [name, share] of Object.entries({ loss, ...statistics }))
       means[name as keyof typeof means] += share;
-    for (const [i, old] of targets.oldLogProbs.entries()) {
-      logProbGap = Math.max(logProbGap, Math.abs(old - (scores.logProbs[i] as number)));
+    for (const [i, sampled] of buffer.sampledLogProbs(microBatch).entries()) {
+      logProbGap = Math.max(logProbGap, Math.abs(sampled - (scores.logProbs[i] as number)));
     }
     return derivatives;
   });

@@ -8,7 +8,7 @@ import { Policy } from '../policy/policy';
 import { actionTokens } from '../policy/sampling';
 import { CheckedEnv, type Task } from '../rollout/checked-env';
 import { FIRST_EVALUATION_SEED } from '../rollout/collect';
-import { unlessAborted } from '../rollout/concurrency';
+import { unlessAborted, withCleanUp } from '../rollout/concurrency';
 import { encodeObservation } from '../rollout/player';
 import type { Observation } from '../types/env';
 import { InputError } from '../types/errors';
@@ -20,12 +20,11 @@ interface Glimpse {
 
 async function glimpse(task: Task, signal?: AbortSignal): Promise<Glimpse> {
   const env = await unlessAborted(CheckedEnv.create(task), signal);
-  try {
+  const look = async (): Promise<Glimpse> => {
     const observation = await unlessAborted(env.reset(FIRST_EVALUATION_SEED), signal);
-    return { actions: [...env.actions.keys()], observation };
-  } finally {
-    await env.close();
-  }
+    return { actions: [...env.actions().keys()], observation };
+  };
+  return withCleanUp(look, () => env.close());
 }
 
 async function checkFit(

@@ -1,4 +1,4 @@
-import { mean } from '../algorithms/statistics';
+import { mean, sum } from '../algorithms/statistics';
 import type { Episode, Outcome } from '../types/episode';
 
 /** Means over the step's minibatches, unless said otherwise. */
@@ -23,6 +23,8 @@ export interface UpdateReport {
 export interface RolloutReport {
   /** The mean reward of a step of the environment. */
   reward: number;
+  /** The highest of those rewards less the lowest. */
+  rewardRange: number;
   /** How many episodes ended. The next two are over those, and absent if there were none. */
   episodes: number;
   episodeReward?: number;
@@ -47,11 +49,21 @@ export function successRate(outcomes: readonly Outcome[]): number | undefined {
   return mean(outcomes.map(({ success }) => Number(success === true)));
 }
 
+/** A caller's episode may bring no outcome. If it is terminated, it is taken to be whole. */
+function outcomeOf({ outcome, terminated, steps }: Episode): Outcome[] {
+  if (outcome) return [outcome];
+  return terminated
+    ? [{ reward: sum(steps.map(({ reward }) => reward)), length: steps.length }]
+    : [];
+}
+
 export function describeRollout(episodes: readonly Episode[]): RolloutReport {
   const steps = episodes.flatMap((episode) => episode.steps);
-  const outcomes = episodes.flatMap(({ outcome }) => outcome ?? []);
+  const rewards = steps.map(({ reward }) => reward).sort((a, b) => a - b);
+  const outcomes = episodes.flatMap(outcomeOf);
   return {
-    reward: mean(steps.map(({ reward }) => reward)),
+    reward: mean(rewards),
+    rewardRange: (rewards.at(-1) as number) - (rewards[0] as number),
     episodes: outcomes.length,
     episodeReward: outcomes.length > 0 ? mean(outcomes.map(({ reward }) => reward)) : undefined,
     successRate: successRate(outcomes),

@@ -20,6 +20,7 @@ export interface Env<Action = string> {
   /**
    * The texts that end the model's thought and act; each must be one token. With a list, `step`
    * receives the text; with a map, its value. With neither, `step` receives the whole reply.
+   * It is read before every step, so it may list just the legal moves.
    */
   readonly actions?: readonly string[] | Readonly<Record<string, Action>>;
   /** The seed alone must decide the start. */

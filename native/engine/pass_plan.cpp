@@ -5,6 +5,9 @@
 namespace thoughtloop {
 namespace {
 
+// Twin replies add no rows, but each of their tokens still needs a few hidden-sized vectors.
+constexpr int64_t kReadsPerRow = 8;
+
 struct Placement {
   size_t last_micro_batch = 0;
   int64_t first_read = INT64_MAX;  // The least depth from which some reply is read.
@@ -60,19 +63,21 @@ PassPlan::PassPlan(const std::vector<ScoredSequence>& sequences, int64_t batch_t
   const int64_t share = total / std::max<int64_t>(1, (total + batch_tokens - 1) / batch_tokens);
   Placements placements;
   std::vector<std::vector<PrefixNode*>> new_nodes;
-  int64_t filled = 0;
+  int64_t filled = 0, reply_tokens = 0;
   for (const int32_t index : order) {
     const auto path = path_to(ends[index]);
     int64_t added = 0;
     for (const PrefixNode* node : path)
       added += placements.contains(node) ? 0 : std::ssize(node->tokens);
     const bool full = filled >= share || (filled + added > batch_tokens + batch_tokens / 4);
-    if (micro_batches.empty() || (added > 0 && full)) {
+    if (micro_batches.empty() || (added > 0 && full) ||
+        reply_tokens >= kReadsPerRow * batch_tokens) {
       micro_batches.emplace_back();
       new_nodes.emplace_back();
-      filled = 0;
+      filled = reply_tokens = 0;
     }
     filled += added;
+    reply_tokens += std::ssize(sequences[index].tokens);
     micro_batches.back().sequences.push_back(index);
     for (PrefixNode* node : path) {
       if (!placements.contains(node)) new_nodes.back().push_back(node);

@@ -29,7 +29,8 @@ class Tiling {
   cpu::AttentionTile tile(int64_t head, int64_t index, const Attended& attended,
                           float* grads) const {
     const int64_t first_row = index * rows_per_tile;
-    const int64_t last_row = std::min(first_row + rows_per_tile, std::ssize(layout_.depths));
+    const int64_t last_row =
+        std::min<int64_t>(first_row + rows_per_tile, std::ssize(layout_.depths));
     thread_local std::vector<cpu::Keys> spans;
     spans.clear();
     int64_t grad_at = head * dim;

@@ -11,7 +11,11 @@ using cpu::kPanelWidth;
 
 at::Tensor multiply_reference(const at::Tensor& x, const at::Tensor& matrix,
                               const at::Tensor& addend) {
-  auto y = at::mm(x.to(matrix.scalar_type()), matrix).to(at::kFloat);
+  // bf16 cannot resolve the differences between logits that PPO's ratio is made of, so the sums
+  // stay float32 where ATen allows it.
+  const auto inputs = x.to(matrix.scalar_type());
+  const bool widens = matrix.is_cuda() && matrix.scalar_type() == at::kBFloat16;
+  auto y = widens ? at::mm(inputs, matrix, at::kFloat) : at::mm(inputs, matrix).to(at::kFloat);
   return addend.defined() ? y.add_(addend) : y;
 }
 

@@ -72,6 +72,11 @@ TEST(every_distinct_prefix_is_computed_once_across_micro_batches) {
   EXPECT(rows == prefixes.size());
 }
 
+TEST(twin_replies_do_not_make_one_unbounded_micro_batch) {
+  const PassPlan plan(std::vector<ScoredSequence>(100, {{1}, random_tokens(10), {}}), 10);
+  EXPECT(plan.micro_batches.size() > 10 && plan.segments.size() == 1);
+}
+
 TEST(a_released_micro_batch_still_lets_its_shared_prefix_run_backward) {
   const auto prompt = random_tokens(30);
   const std::vector<ScoredSequence> both{{prompt, {1, 2, 3}, {}}, {prompt, {4, 5, 6}, {}}};
