@@ -2,9 +2,8 @@
 
 import fs from 'node:fs';
 import path from 'node:path';
-import { z } from 'zod';
 import { readJson, resolvePath } from '../config/files';
-import { validate } from '../config/validate';
+import { checkManifest, manifestText } from '../config/manifest';
 import { nativeCall } from '../native/addon';
 import type { Engine, LoraTarget, WeightFiles } from '../native/types';
 import { InputError, show } from '../types/errors';
@@ -16,13 +15,6 @@ const CONFIG = 'adapter_config.json';
 const WEIGHTS = 'adapter_model.safetensors';
 const VALUE_HEAD = 'value_head.safetensors';
 const MANIFEST = 'thoughtloop.json';
-
-const manifestSchema = z.object({
-  formatVersion: z.literal(
-    FORMAT_VERSION,
-    `must be ${FORMAT_VERSION} (upgrade thoughtloop to read a later one)`,
-  ),
-});
 
 export interface StoredAdapter {
   config: LoraConfig;
@@ -39,7 +31,7 @@ export function readAdapterFolder(given: string, layers: number): StoredAdapter 
   const folder = resolveFolder(given);
   const at = (name: string): string => path.join(folder, name);
   const ours = fs.existsSync(at(MANIFEST));
-  if (ours) validate(manifestSchema, readJson(at(MANIFEST)), at(MANIFEST));
+  if (ours) checkManifest(at(MANIFEST), FORMAT_VERSION);
   const missing = [CONFIG, WEIGHTS, ...(ours ? [VALUE_HEAD] : [])].find(
     (name) => !fs.existsSync(at(name)),
   );
@@ -85,7 +77,7 @@ export async function writeAdapterFolder(
       engine.save({ adapterFile: at(WEIGHTS), valueHeadFile: at(VALUE_HEAD), gradients: false }),
     );
     fs.writeFileSync(at(CONFIG), `${JSON.stringify(config(), null, 2)}\n`);
-    fs.writeFileSync(at(MANIFEST), `${JSON.stringify({ formatVersion: FORMAT_VERSION })}\n`);
+    fs.writeFileSync(at(MANIFEST), manifestText(FORMAT_VERSION));
     for (const name of [WEIGHTS, VALUE_HEAD, CONFIG, MANIFEST])
       fs.renameSync(at(name), path.join(folder, name));
   } finally {

@@ -31,7 +31,7 @@ const yarn = z.object({
   truncate: z.boolean().default(true),
 });
 
-const clamp = (value: number): number => Math.min(1, Math.max(0, value));
+const toShare = (value: number): number => Math.min(1, Math.max(0, value));
 
 /** `parameters` is in the shape of transformers 5's `rope_parameters`. */
 export function resolveRope(
@@ -62,7 +62,7 @@ export function resolveRope(
       const turns = (frequency: number) =>
         (p.original_max_position_embeddings * frequency) / (2 * Math.PI);
       const share = (frequency: number) =>
-        clamp((p.high_freq_factor - turns(frequency)) / (p.high_freq_factor - p.low_freq_factor));
+        toShare((p.high_freq_factor - turns(frequency)) / (p.high_freq_factor - p.low_freq_factor));
       return { ropeFrequencies: slowed(p.factor, share), ropeScale: 1, context };
     }
     case 'yarn': {
@@ -78,7 +78,7 @@ export function resolveRope(
       const gain = (weight: number): number => 1 + 0.1 * weight * Math.log(Math.max(1, factor));
       return {
         ropeFrequencies: slowed(factor, (_, pair) =>
-          clamp((pair - first) / (last - first || 0.001)),
+          toShare((pair - first) / (last - first || 0.001)),
         ),
         ropeScale:
           p.attention_factor ??

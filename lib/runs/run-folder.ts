@@ -3,23 +3,15 @@
 import fs from 'node:fs';
 import path from 'node:path';
 import { stringify } from 'yaml';
-import { z } from 'zod';
-import { readJson, resolvePath } from '../config/files';
+import { resolvePath } from '../config/files';
+import { checkManifest, manifestText } from '../config/manifest';
 import type { Settings } from '../config/schema';
-import { validate } from '../config/validate';
 import { InputError, messageOf } from '../types/errors';
 
 const FORMAT_VERSION = 1;
 const MANIFEST = 'run.json';
 const CONFIG = 'config.yaml';
 const ADAPTER = 'adapter';
-
-const manifestSchema = z.object({
-  formatVersion: z.literal(
-    FORMAT_VERSION,
-    `must be ${FORMAT_VERSION} (upgrade thoughtloop to read a later one)`,
-  ),
-});
 
 export interface StoredRun {
   configFile: string;
@@ -30,7 +22,7 @@ export interface StoredRun {
 export function openRun(folder: string): StoredRun | undefined {
   const manifest = path.join(resolvePath(folder), MANIFEST);
   if (!fs.existsSync(manifest)) return undefined;
-  validate(manifestSchema, readJson(manifest), manifest);
+  checkManifest(manifest, FORMAT_VERSION);
   const at = (name: string): string => path.join(path.dirname(manifest), name);
   if (fs.existsSync(at(ADAPTER))) return { configFile: at(CONFIG), adapter: at(ADAPTER) };
   throw new InputError(
@@ -59,11 +51,7 @@ export class RunWriter {
       if (fs.readdirSync(folder).length > 0)
         throw new Error('it is not empty, and a run is never overwritten');
       const writer = new RunWriter(folder, madeFolder);
-      fs.writeFileSync(
-        writer.at(MANIFEST),
-        `${JSON.stringify({ formatVersion: FORMAT_VERSION })}\n`,
-        { flag: 'wx' },
-      );
+      fs.writeFileSync(writer.at(MANIFEST), manifestText(FORMAT_VERSION), { flag: 'wx' });
       return writer;
     } catch (cause) {
       throw new InputError(
