@@ -10,6 +10,8 @@ import { pythonTool } from '../scripts/python';
 import { describeMachine, MODEL, printTable, runBenchmark } from './machine';
 
 const TOLERANCE = 1e-3;
+/** For the worst of 420 matrices, some of whose gradients are small differences of large terms. */
+const GRADIENT_TOLERANCE = 1e-2;
 const CHATS: Message[][] = [
   'Position: 2. Target: 5.',
   'List three colours:\n\n1. rouge 🙂',
@@ -88,16 +90,17 @@ runBenchmark(async () => {
         answer.cases.flatMap((each) => each.adapted),
       ),
     ],
-    ["Largest relative error of a matrix's gradient", answer.gradientError],
   ];
   printTable([
     ['Beside transformers, PEFT and autograd', ''],
     ['Prompt ids', sameIds ? 'equal' : 'DIFFERENT'],
     ...errors.map(([name, error]) => [name, error.toExponential(1)]),
+    ["Largest relative error of a matrix's gradient", answer.gradientError.toExponential(1)],
     ['For scale: the most that the adapter moves a log-prob', gap(base, adapted).toFixed(2)],
   ]);
   return (
     sameIds &&
+    answer.gradientError <= GRADIENT_TOLERANCE &&
     errors.every(([, error]) => error <= TOLERANCE) &&
     gap(base, adapted) > 100 * TOLERANCE
   );

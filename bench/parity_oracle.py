@@ -21,6 +21,10 @@ def main() -> None:
         logits = model(input_ids=torch.tensor([prompt + reply])).logits[0, len(prompt) - 1 : -1]
         return logits.log_softmax(-1)[range(len(reply)), reply]
 
+    # MKL may answer the first threaded call of a function such as cos with too few digits.
+    with torch.no_grad():
+        log_probs(list(range(100)), [1])
+
     cases = []
     for case in job["cases"]:
         prompt = tokenizer.apply_chat_template(case["messages"], add_generation_prompt=True)

@@ -9,6 +9,10 @@ let loaded: Addon | undefined;
 /** Loads on first use, so that importing the library does not load LibTorch. */
 export function addon(): Addon {
   if (loaded) return loaded;
+  // OpenMP reads this as it loads. By default an idle thread spins for some 10 ms, which makes the
+  // engine many times slower whenever anything else wants a core.
+  const { GOMP_SPINCOUNT: chosen, OMP_WAIT_POLICY: policy } = process.env;
+  if (!chosen && !policy) process.env.GOMP_SPINCOUNT = '20000';
   try {
     loaded = require('node-gyp-build')(packageRoot) as Addon;
   } catch (cause) {
@@ -17,6 +21,8 @@ export function addon(): Addon {
         `To fetch LibTorch and compile, run \`npm run install\` in ${packageRoot}.`,
       { cause },
     );
+  } finally {
+    if (!chosen) delete process.env.GOMP_SPINCOUNT;
   }
   // LibTorch's destructors would otherwise run while the worker is still inside a kernel.
   process.once('exit', loaded.shutDown);

@@ -46,7 +46,8 @@ export function resolveRope(
   // Each scaling slows some share of each frequency by `factor`.
   const slowed = (factor: number, share: (frequency: number, pair: number) => number) =>
     Float32Array.from({ length: headDim / 2 }, (_, pair) => {
-      const frequency = theta ** ((-2 * pair) / headDim);
+      // Rounded as transformers rounds it: a far position multiplies any difference.
+      const frequency = Math.fround(1 / Math.fround(theta ** Math.fround((2 * pair) / headDim)));
       return frequency * (1 + share(frequency, pair) * (1 / factor - 1));
     });
 

@@ -5,6 +5,9 @@ namespace thoughtloop {
 Engine::Engine(DecoderConfig config, const WeightSource& source, Limits limits)
     : model_(std::move(config), source, limits), sampler_(model_) {
   TORCH_CHECK_VALUE(limits.batch_tokens > 0, "A batch must have room for at least one token.");
+  // MKL picks a function's kernel at its first call. If threads race to make that call, one may
+  // get a kernel with too few digits, and a run would not repeat.
+  at::ones({1}).sqrt().cos().sin().exp().log();
 }
 
 void Engine::prepare_to_change_weights() {
