@@ -1,7 +1,8 @@
 /**
  * Trains a recipe on three seeds, then reloads each adapter and plays every start ten times.
+ * A policy trained on pictures is also shown blank ones.
  *
- *   npm run bench:learning -- [key=value ...]
+ *   npm run bench:learning -- [numberline-text | numberline] [key=value ...]
  */
 
 import fs from 'node:fs';
@@ -13,40 +14,47 @@ import { parseOverrides } from '../lib/cli/overrides';
 import { addon } from '../lib/native/addon';
 import { describeMachine, printTable, runBenchmark } from './machine';
 
-const RECIPE = 'numberline-text';
+/** Seconds of training allowed with bf16, and without. */
+const LIMITS: Record<string, [number, number]> = {
+  'numberline-text': [180, 480],
+  numberline: [480, 1200],
+};
 const SEEDS = [1, 2, 3];
 const GOAL = 0.95;
 const EVERY_START = { 'evaluation.tasks': 30, 'evaluation.samples': 10 };
+const BLANK = { 'task.options.observation': 'blank', 'evaluation.samples': 4 };
+const MOST_BY_CHANCE = 0.7;
 
 runBenchmark(async () => {
+  const args = process.argv.slice(2);
+  const recipe = args.find((each) => !each.includes('=')) ?? 'numberline-text';
+  const limit = LIMITS[recipe]?.[(await addon().describe()).cpuHasBf16 ? 0 : 1];
+  if (!limit) throw new Error(`Choose one of ${Object.keys(LIMITS).join(', ')}.`);
   console.log(await describeMachine());
-  const limit = (await addon().describe()).cpuHasBf16 ? 180 : 480;
   const runs = fs.mkdtempSync(path.join(os.tmpdir(), 'thoughtloop-bench-'));
   const rows = [
-    ['Seed', 'Success before', 'Success after', 'Steps', 'Training time', 'Tokens in a reply'],
+    ['Seed', 'Success before', 'Success after', 'With a blank picture', 'Steps', 'Training time'],
   ];
   let met = true;
   for (const seed of SEEDS) {
-    const overrides = { ...parseOverrides(process.argv.slice(2)), seed };
-    let replyLength = 0;
-    const { out, before, steps, seconds } = await train(RECIPE, {
-      overrides,
+    const { out, before, steps, seconds } = await train(recipe, {
+      overrides: { ...parseOverrides(args.filter((each) => each !== recipe)), seed },
       out: path.join(runs, `seed-${seed}`),
-      onStep(report) {
-        replyLength = report.replyLength;
-        console.error(`seed ${seed}, step ${report.step}: reward ${report.reward.toFixed(2)}`);
-      },
+      onStep: ({ step, reward }) =>
+        console.error(`seed ${seed}, step ${step}: reward ${reward.toFixed(2)}`),
     });
     const { successRate = 0, episodes } = await evaluate(out, { overrides: EVERY_START });
-    met &&= successRate >= GOAL && seconds <= limit;
+    const blank = recipe === 'numberline' ? await evaluate(out, { overrides: BLANK }) : undefined;
+    met &&= successRate >= GOAL && seconds <= limit && (blank?.successRate ?? 0) <= MOST_BY_CHANCE;
     rows.push([
       String(seed),
       `${percent(before?.successRate ?? 0)} of ${before?.episodes}`,
       `${(100 * successRate).toFixed(1)}% of ${episodes}`,
+      blank ? `${percent(blank.successRate ?? 0)} of ${blank.episodes}` : '',
       String(steps),
       `${seconds.toFixed(0)} s`,
-      replyLength.toFixed(1),
     ]);
+    console.error(rows.at(-1)?.join(', '));
   }
   fs.rmSync(runs, { recursive: true });
   printTable(rows);

@@ -12,16 +12,19 @@ export async function describeMachine(): Promise<string> {
   );
 }
 
+export const gigabytes = (bytes: number): string => `${(bytes / 1e9).toFixed(2)} GB`;
+
 export function printTable(rows: readonly (readonly (string | number)[])[]): void {
   const line = (cells: readonly (string | number)[]): string => `| ${cells.join(' | ')} |`;
   const [head = [], ...body] = rows;
   console.log(['', line(head), line(head.map(() => '---')), ...body.map(line), ''].join('\n'));
 }
 
-/** A benchmark that misses its goal, or fails, exits with 1. */
-export function runBenchmark(meetsGoals: () => Promise<boolean>): void {
+/** A benchmark that misses its goal, or fails, exits with 1. One with no goal gives undefined. */
+export function runBenchmark(meetsGoals: () => Promise<boolean | undefined>): void {
   meetsGoals().then(
     (met) => {
+      if (met === undefined) return;
       console.log(met ? 'Every goal is met.' : 'A goal is missed.');
       process.exitCode = met ? 0 : 1;
     },

@@ -9,7 +9,7 @@ import { createInterface } from 'node:readline';
 import { addon } from '../lib/native/addon';
 import { deriveSeed } from '../lib/policy/seeds';
 import { pythonTool } from '../scripts/python';
-import { describeMachine, MODEL, printTable, runBenchmark } from './machine';
+import { describeMachine, gigabytes, MODEL, printTable, runBenchmark } from './machine';
 import type { Round, Workload } from './workload';
 
 const ROUNDS = 5;
@@ -94,7 +94,6 @@ runBenchmark(async () => {
       `${goal}×`,
     ];
   });
-  const gigabytes = ({ peakBytes }: Round): string => `${(peakBytes / 1e9).toFixed(2)} GB`;
   const memory = (last.ours.peakBytes / last.peer.peakBytes).toFixed(2);
 
   console.log(await describeMachine());
@@ -106,7 +105,13 @@ runBenchmark(async () => {
   printTable([
     ['', 'thoughtloop', 'Peer', 'Ratio (range)', 'Goal'],
     ...rows,
-    ['Peak memory', gigabytes(last.ours), gigabytes(last.peer), `${memory} of the peer's`, ''],
+    [
+      'Peak memory',
+      gigabytes(last.ours.peakBytes),
+      gigabytes(last.peer.peakBytes),
+      `${memory} of the peer's`,
+      '',
+    ],
   ]);
   return met;
 });

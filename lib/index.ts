@@ -14,5 +14,5 @@ export { Trainer } from './train/trainer';
 export type { Env, EnvFactory, Observation, StepResult } from './types/env';
 export type { Episode, EpisodeStep } from './types/episode';
 export { InputError } from './types/errors';
-export type { Message } from './types/message';
+export type { ContentPart, ImageSource, Message, Pixels } from './types/message';
 export type { Prompt, Sample, Scores, Sequence, StopReason, TokenMask } from './types/tokens';

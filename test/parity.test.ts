@@ -8,6 +8,7 @@ import { accumulateGradients } from '../lib/policy/training-pass';
 import {
   fixture,
   gap,
+  matchesTensors,
   near,
   parametersOf,
   readJson,
@@ -35,22 +36,6 @@ async function matchesGreedy(t, policy: Policy, cases) {
     const length = padding < 0 ? Infinity : padding;
     t.strictSame([...tokens].slice(0, length), greedy.slice(0, length), 'greedy reply');
   }
-}
-
-function matchesTensors(t, actual, expected, tolerance: number) {
-  t.strictSame(Object.keys(actual).sort(), Object.keys(expected).sort(), 'names');
-  const errors = Object.keys(expected).map((name) => {
-    const sameShape = actual[name].shape.join() === expected[name].shape.join();
-    const scale = Math.max(...expected[name].numbers.map(Math.abs));
-    return sameShape ? gap(actual[name].numbers, expected[name].numbers) / scale : Infinity;
-  });
-  near(
-    t,
-    errors,
-    errors.map(() => 0),
-    tolerance,
-    'every tensor',
-  );
 }
 
 async function lossAndGradient(policy: Policy, { sequences, targets, temperature, loss }) {

@@ -153,7 +153,7 @@ t.test('bad arguments give ordinary errors, and the policy works on', async (t) 
   );
   await t.rejects(policy.score([sequence], { temperature: 0 }), badInput(/temperature above 0/));
   await t.rejects(
-    policy.encode([{ role: 'user', content: [{ type: 'image' }] as any }]),
+    policy.encode([{ role: 'user', content: [{ type: 'image', image: 'a.png' }] as any }]),
     badInput(/reads no images/),
   );
   await t.rejects(

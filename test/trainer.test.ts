@@ -196,7 +196,7 @@ t.test('training uses the sampled ids in the context that they were sampled in',
 });
 
 t.test('each epoch visits every step once, in its own order', async (t) => {
-  const batches = [...minibatches(12, loadConfig(TINY_RUN), 0)];
+  const batches = [...minibatches(12, 5, loadConfig(TINY_RUN), 0)];
   t.strictSame(
     batches.map(({ length }) => length),
     [5, 5, 2, 5, 5, 2],

@@ -29,7 +29,7 @@ function defineProgram(context: Context): Command {
   };
   const { version } = readJson(path.join(packageRoot, 'package.json')) as { version: string };
   const program = new Command('thoughtloop')
-    .description('Reinforcement learning for language models.')
+    .description('Reinforcement learning for language and vision-language models.')
     .version(version)
     .showHelpAfterError('Config keys are given as key=value, such as steps=20. See --help.')
     .exitOverride();

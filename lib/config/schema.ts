@@ -12,7 +12,17 @@ const name = z.string().min(1);
 
 export const seed = z.int().min(0);
 
+const images = z.strictObject({
+  tiling: z.boolean().optional(),
+  longestEdge: count(4096).optional(),
+  minPixels: count(2 ** 26).optional(),
+  maxPixels: count(2 ** 26).optional(),
+});
+
+export type ImageOptions = z.output<typeof images>;
+
 export const modelKeys = {
+  images: images.optional(),
   revision: name.optional(),
   dtype: z
     .enum(['auto', 'float32', 'bfloat16', 'bf16'])
@@ -31,6 +41,7 @@ export const samplingKeys = {
   topP: z.number().min(1e-9).max(1).default(1),
   topK: z.int().min(0).default(0),
   stop: z.array(name).max(256).default([]),
+  forceAction: z.boolean().default(true),
 };
 
 export const lengthsAgree: [
@@ -45,6 +56,10 @@ export const loraKeys = {
   type: z.literal('lora').default('lora'),
   rank: count(4096).optional(),
   alpha: positive.optional(),
+  parts: z
+    .array(z.enum(['decoder', 'connector', 'tower']))
+    .min(1)
+    .optional(),
   targetModules: z
     .union([name, z.array(name).min(1)], 'must be a pattern or a list of names')
     .optional(),
@@ -59,23 +74,44 @@ export const gaeKeys = {
   biLevel: z.boolean().default(false),
 };
 
-const ppo = z.strictObject({
-  name: z.literal('ppo').default('ppo'),
-  rolloutSteps: count(100_000).default(4),
-  epochs: count(1000).default(4),
-  minibatchSize: count(2 ** 24).default(32),
-  ...gaeKeys,
-  normalizeAdvantages: z.boolean().default(true),
-  clipLow: positive.default(0.2),
-  clipHigh: positive.default(0.2),
-  clipValue: positive.optional(),
-  vfCoef: nonNegative.default(0.5),
-  entCoef: nonNegative.default(0),
-  targetKl: positive.optional(),
-  thoughtWeight: nonNegative.default(1),
-  detachValue: z.boolean().default(true),
-  recomputeOldLogProbs: z.boolean().default(false),
-});
+const ppo = z
+  .strictObject({
+    name: z.literal('ppo').default('ppo'),
+    mode: z.enum(['intraMacro', 'macroAction', 'naiveToken']).default('intraMacro'),
+    lengthNormalized: z.boolean().default(false),
+    rolloutSteps: count(100_000).default(4),
+    epochs: count(1000).default(4),
+    minibatchSize: count(2 ** 24).default(32),
+    ...gaeKeys,
+    normalizeAdvantages: z.boolean().default(true),
+    clipLow: positive.default(0.2),
+    clipHigh: positive.default(0.2),
+    clipValue: positive.optional(),
+    vfCoef: nonNegative.default(0.5),
+    entCoef: nonNegative.default(0),
+    targetKl: positive.optional(),
+    thoughtWeight: nonNegative.default(1),
+    detachValue: z.boolean().default(true),
+    recomputeOldLogProbs: z.boolean().optional(),
+  })
+  .refine(
+    ({ mode, lengthNormalized }) => mode === 'macroAction' || !lengthNormalized,
+    rule('applies only to mode macroAction', 'lengthNormalized'),
+  )
+  .refine(
+    (ppo) =>
+      ppo.mode === 'intraMacro' ||
+      (ppo.preset !== 'bootstrapOnly' &&
+        !ppo.biLevel &&
+        ppo.tokenGamma === undefined &&
+        ppo.tokenLambda === undefined),
+    rule('has one level of GAE: remove bootstrapOnly, biLevel, tokenGamma and tokenLambda', 'mode'),
+  )
+  // The macro mode sums any gap between sampler and trainer over a whole thought.
+  .transform((ppo) => ({
+    ...ppo,
+    recomputeOldLogProbs: ppo.recomputeOldLogProbs ?? ppo.mode === 'macroAction',
+  }));
 
 const task = z.strictObject({
   env: z.custom<string | EnvFactory>(
@@ -84,13 +120,15 @@ const task = z.strictObject({
   ),
   options: z.record(z.string(), z.unknown()).default({}),
   maxSteps: count(2 ** 24).default(1000),
+  fallback: z.strictObject({ action: z.json(), penalty: nonNegative.default(0) }).optional(),
 });
 
 const adapter = z
   .strictObject({ ...loraKeys, from: name.optional() })
   .refine(
-    ({ from, rank, alpha, targetModules }) => !(from && (rank || alpha || targetModules)),
-    rule('brings its own rank, alpha and targetModules: remove those keys', 'from'),
+    ({ from, rank, alpha, targetModules, parts }) =>
+      !(from && (rank || alpha || targetModules || parts)),
+    rule('brings its own rank, alpha, parts and targetModules: remove those keys', 'from'),
   );
 
 const beta = z.number().min(0).lt(1);

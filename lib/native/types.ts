@@ -1,9 +1,35 @@
 /** The addon's whole surface. native/binding/convert.cpp is the other side of these shapes. */
 
-import type { Scores, Sequence, TokenMask } from '../types/tokens';
+import type { Prompt, Scores, Sequence, TokenMask } from '../types/tokens';
 
 export type Dtype = 'float32' | 'bfloat16';
 export type Device = 'cpu' | 'cuda';
+
+/** native/model/vision_config.h says what each means. */
+export interface TowerShape {
+  family: 'idefics3' | 'qwen2' | 'qwen2.5' | 'qwen3';
+  width: number;
+  intermediate: number;
+  layers: number;
+  heads: number;
+  patch: number;
+  merge: number;
+  frames: number;
+  positionSide: number;
+  window: number;
+  fullAttentionLayers: number[];
+  deepstackLayers: number[];
+  activation: 'gelu' | 'gelu_pytorch_tanh' | 'quick_gelu' | 'silu';
+  normEps: number;
+  ropeTheta: number;
+  placeholder: number;
+}
+
+export interface PixelFormat {
+  filter: 'bilinear' | 'bicubic' | 'lanczos';
+  pixelScale: number[];
+  pixelOffset: number[];
+}
 
 export interface Architecture {
   vocabulary: number;
@@ -21,8 +47,13 @@ export interface Architecture {
   qkNorm: boolean;
   tiedEmbeddings: boolean;
   ropeFrequencies: Float32Array;
+  ropeAxes: Int32Array;
   ropeScale: number;
+  root: string;
+  vision?: TowerShape & PixelFormat;
 }
+
+export type EngineConfig = Architecture & { dtype: Dtype; device: Device };
 
 export interface StoredTensor {
   name: string;
@@ -43,6 +74,7 @@ export interface Limits {
   batchTokens?: number;
   logitBytes?: number;
   cacheBytes?: number;
+  featureBytes?: number;
 }
 
 export interface LoraTarget {
@@ -59,6 +91,8 @@ export interface SampleSettings {
   mask: TokenMask;
   stopTokens: Int32Array;
   stopStrings: readonly string[];
+  /** Nothing is cached or shared, as in naive token PPO. Likewise for a pass. */
+  isolated?: boolean;
 }
 
 export interface NativeSample extends Scores {
@@ -70,6 +104,7 @@ export interface PassOptions {
   temperature: number;
   entropyGradients: boolean;
   detachValue: boolean;
+  isolated?: boolean;
 }
 
 /** Scores for the reply tokens of `sequences`, which are indices into the pass's list. */
@@ -94,11 +129,7 @@ export interface OptimizerStep {
 }
 
 export interface Engine {
-  load(
-    config: Architecture & { dtype: Dtype; device: Device },
-    weights: WeightFiles,
-    limits: Limits,
-  ): Promise<void>;
+  load(config: EngineConfig, weights: WeightFiles, limits: Limits): Promise<void>;
   dispose(): Promise<void>;
   createAdapter(targets: LoraTarget[], seed: number): Promise<void>;
   loadAdapter(targets: LoraTarget[], weights: WeightFiles): Promise<void>;
@@ -107,7 +138,7 @@ export interface Engine {
   /** One promise for each seed of each prompt. */
   sample(
     id: number,
-    prompts: { tokens: Int32Array; seeds: number[] }[],
+    prompts: (Prompt & { seeds: number[] })[],
     settings: SampleSettings,
   ): Promise<NativeSample>[];
   abort(id: number): void;
@@ -123,6 +154,7 @@ export interface Engine {
   closePass(): Promise<void>;
   clearGradients(): Promise<void>;
   step(adapter: AdamWSettings, valueHead: AdamWSettings): Promise<OptimizerStep>;
+  imagesComputed(): Promise<number>;
   tokensComputed(): Promise<number>;
 }
 
@@ -162,5 +194,6 @@ export interface Addon {
     steps: GaeArrays,
     settings: GaeSettings,
   ): Promise<{ advantages: Float64Array; returns: Float64Array }>;
+  linearModules(config: EngineConfig): string[];
   shutDown(): void;
 }

@@ -7,7 +7,8 @@ import { checkManifest, manifestText } from '../config/manifest';
 import { nativeCall } from '../native/addon';
 import type { Engine, LoraTarget, WeightFiles } from '../native/types';
 import { InputError, show } from '../types/errors';
-import { checkLoraConfig, type LoraConfig, loraTargets } from './lora-config';
+import { currentName } from './families';
+import { type Adaptable, checkLoraConfig, type LoraConfig, loraTargets } from './lora-config';
 import { readTensorTable } from './safetensors';
 
 const FORMAT_VERSION = 1;
@@ -27,7 +28,7 @@ function resolveFolder(folder: unknown): string {
   throw new InputError(`An adapter's folder must be a path, not ${show(folder)}.`);
 }
 
-export function readAdapterFolder(given: string, layers: number): StoredAdapter {
+export function readAdapterFolder(given: string, model: Adaptable): StoredAdapter {
   const folder = resolveFolder(given);
   const at = (name: string): string => path.join(folder, name);
   const ours = fs.existsSync(at(MANIFEST));
@@ -41,8 +42,13 @@ export function readAdapterFolder(given: string, layers: number): StoredAdapter 
     );
   }
   const config = checkLoraConfig(readJson(at(CONFIG)), at(CONFIG));
-  const targets = loraTargets(config, layers);
-  const tensors = readTensorTable(at(WEIGHTS));
+  const targets = loraTargets(config, model);
+  const tensors = readTensorTable(at(WEIGHTS)).map((tensor) => ({
+    ...tensor,
+    name: tensor.name.replace(/(?<=^base_model\.model\.).*/, (path) =>
+      currentName(path, model.root),
+    ),
+  }));
   const expected = new Set(
     targets.flatMap(({ module }) =>
       ['A', 'B'].map((part) => `base_model.model.${module}.lora_${part}.weight`),

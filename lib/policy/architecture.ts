@@ -5,32 +5,16 @@ import { readJson } from '../config/files';
 import { validate } from '../config/validate';
 import type { Architecture } from '../native/types';
 import { InputError, show } from '../types/errors';
-import { resolveRope } from './rope';
+import { FAMILIES, type Family } from './families';
+import { resolveRope, ropeAxes } from './rope';
+import type { TowerConfig } from './vision/tower-config';
 
 export interface ModelConfig {
   modelType: string;
   architecture: Architecture;
   endTokens: number[];
+  tower?: TowerConfig;
 }
-
-const QWEN_DEFAULTS = {
-  vocab_size: 151_936,
-  intermediate_size: 22_016,
-  max_position_embeddings: 32_768,
-  num_key_value_heads: 32,
-};
-
-/** What each family's config class assumes of a field that the file leaves out. */
-const FAMILY_DEFAULTS: Record<string, object> = {
-  llama: {
-    vocab_size: 32_000,
-    intermediate_size: 11_008,
-    max_position_embeddings: 2048,
-    eos_token_id: 2,
-  },
-  qwen2: QWEN_DEFAULTS,
-  qwen3: { ...QWEN_DEFAULTS, head_dim: 128 },
-};
 
 export const tokenIds = z
   .union([z.int(), z.array(z.int())], 'must be an id or a list of ids')
@@ -43,7 +27,12 @@ const size = z
   .max(2 ** 24);
 const flag = z.boolean().default(false);
 const unsupported = (what: string) => `must be left out or false, as ${what} is not supported`;
-const ropeSection = z.looseObject({ type: z.string().optional() }).nullish();
+const ropeSection = z
+  .looseObject({
+    type: z.string().optional(),
+    mrope_section: z.array(z.int().min(0)).length(3).optional(),
+  })
+  .nullish();
 
 const schema = z.object({
   vocab_size: size,
@@ -66,24 +55,44 @@ const schema = z.object({
   hidden_act: z.enum(['silu', 'swish']).default('silu'),
   use_sliding_window: z.literal(false, unsupported('sliding-window attention')).nullish(),
   layer_types: z.array(z.literal('full_attention')).nullish(),
+});
+
+const identity = z.looseObject({
+  model_type: z.string(),
+  architectures: z.array(z.string()).nullish(),
+  text_config: z.looseObject({ model_type: z.string().optional() }).nullish(),
+  tie_word_embeddings: flag,
+  eos_token_id: tokenIds,
   quantization_config: z.null(unsupported('a quantised checkpoint')).optional(),
 });
 
+function familyOf(
+  { model_type, architectures, text_config }: z.output<typeof identity>,
+  file: string,
+): Family {
+  const family = FAMILIES.get(model_type);
+  const otherHead = architectures?.find(
+    (name) => !/For(CausalLM|ConditionalGeneration)$/.test(name),
+  );
+  const inner = text_config?.model_type ?? 'llama';
+  const oddity =
+    otherHead ??
+    (family?.decoder === 'llama' && inner !== 'llama' ? `with a ${inner} decoder` : undefined);
+  if (family && !oddity) return family;
+  throw new InputError(
+    `${file}: the architecture ${show(model_type)}${oddity ? ` (${oddity})` : ''} is not supported. ` +
+      `Choose a causal language model of type ${[...FAMILIES.keys()].join(', ')}.`,
+  );
+}
+
 export function readModelConfig(file: string): ModelConfig {
-  const identity = z.looseObject({
-    model_type: z.string(),
-    architectures: z.array(z.string()).nullish(),
-  });
   const raw = validate(identity, readJson(file), file);
-  const family = raw.model_type;
-  const otherHead = raw.architectures?.find((name) => !name.endsWith('ForCausalLM'));
-  if (!Object.hasOwn(FAMILY_DEFAULTS, family) || otherHead) {
-    throw new InputError(
-      `${file}: the architecture ${show(family)}${otherHead ? ` (${otherHead})` : ''} is not supported. ` +
-        `Choose a causal language model of type ${Object.keys(FAMILY_DEFAULTS).join(', ')}.`,
-    );
-  }
-  const c = validate(schema, { ...FAMILY_DEFAULTS[family], ...raw }, file);
+  const { decoder: family, defaults, root, readTower, mrope } = familyOf(raw, file);
+  const c = validate(
+    schema,
+    { ...defaults, ...(raw.text_config ?? (readJson(file) as object)) },
+    file,
+  );
   const headDim = c.head_dim ?? Math.floor(c.hidden_size / c.num_attention_heads);
   const section = c.rope_scaling ?? c.rope_parameters;
   const rope = {
@@ -93,8 +102,9 @@ export function readModelConfig(file: string): ModelConfig {
     ...section,
   };
   return {
-    modelType: family,
-    endTokens: c.eos_token_id,
+    modelType: raw.model_type,
+    endTokens: [...raw.eos_token_id, ...c.eos_token_id],
+    tower: readTower?.(raw, file),
     architecture: {
       vocabulary: c.vocab_size,
       hidden: c.hidden_size,
@@ -108,7 +118,12 @@ export function readModelConfig(file: string): ModelConfig {
       outputBias: family !== 'qwen2' && c.attention_bias,
       mlpBias: family === 'llama' && c.mlp_bias,
       qkNorm: family === 'qwen3',
-      tiedEmbeddings: c.tie_word_embeddings,
+      tiedEmbeddings: raw.tie_word_embeddings || c.tie_word_embeddings,
+      root,
+      ropeAxes: ropeAxes(
+        headDim,
+        mrope && { ...mrope, sections: section?.mrope_section ?? mrope.sections },
+      ),
       ...resolveRope(rope, headDim, c.max_position_embeddings, file),
     },
   };

@@ -5,17 +5,23 @@ import { didYouMean } from '../config/suggest';
 import { validate } from '../config/validate';
 import type { LoraTarget } from '../native/types';
 import { InputError, messageOf, show } from '../types/errors';
+import { olderName } from './families';
 
-const LINEAR_MODULES = [
-  'self_attn.q_proj',
-  'self_attn.k_proj',
-  'self_attn.v_proj',
-  'self_attn.o_proj',
-  'mlp.gate_proj',
-  'mlp.up_proj',
-  'mlp.down_proj',
-];
-const FROZEN_MODULES = ['lm_head', 'model.embed_tokens'];
+/** What targets are chosen from. */
+export interface Adaptable {
+  modules: readonly string[];
+  /** The start of the decoder's module paths. */
+  root: string;
+}
+
+type Part = 'decoder' | 'connector' | 'tower';
+
+function partOf(module: string, root: string): Part {
+  if (module.startsWith(`${root}layers.`)) return 'decoder';
+  return /connector|merger/.test(module) ? 'connector' : 'tower';
+}
+
+const frozenModules = (root: string): string[] => ['lm_head', `${root}embed_tokens`];
 
 /** Settings that change what the saved weights mean, or that bring weights of other kinds. */
 const UNSUPPORTED = [
@@ -69,27 +75,33 @@ interface LoraOptions {
   rank?: number;
   alpha?: number;
   targetModules?: string | string[];
+  parts?: Part[];
 }
 
 export function withLoraDefaults({
   rank = 16,
   alpha = 2 * rank,
   targetModules = 'all-linear',
+  parts = ['decoder'],
 }: LoraOptions): Required<LoraOptions> & { type: 'lora' } {
-  return { type: 'lora', rank, alpha, targetModules };
+  return { type: 'lora', rank, alpha, targetModules, parts };
 }
 
-export function newLoraConfig(options: LoraOptions): LoraConfig {
-  const { rank, alpha, targetModules } = withLoraDefaults(options);
-  const names = LINEAR_MODULES.map((module) => module.replace(/.*\./, ''));
+export function newLoraConfig(options: LoraOptions, { modules, root }: Adaptable): LoraConfig {
+  const { rank, alpha, targetModules, parts } = withLoraDefaults(options);
+  const absent = parts.find((part) => !modules.some((module) => partOf(module, root) === part));
+  if (absent) throw new InputError(`parts: this model has no ${absent}.`);
+  const open = modules.filter((module) => parts.includes(partOf(module, root)));
+  const candidates = [...open, ...frozenModules(root)];
+  const names = [...new Set(open.map((module) => module.replace(/.*\./, '')))];
   // PEFT passes over a name that matches nothing, which would hide a typo.
   for (const name of typeof targetModules === 'string' ? [] : targetModules) {
-    const last = name.replace(/.*\./, '');
-    if (names.includes(last) || FROZEN_MODULES.some((module) => module.endsWith(last))) continue;
+    if (candidates.some((module) => selects([name], module))) continue;
     throw new InputError(
       `targetModules: there is no ${name}.${didYouMean(name, names) || ` Choose from ${names.join(', ')}.`}`,
     );
   }
+  const chosen = targetModules === 'all-linear' ? names : targetModules;
   return {
     peft_type: 'LORA',
     task_type: 'CAUSAL_LM',
@@ -99,7 +111,9 @@ export function newLoraConfig(options: LoraOptions): LoraConfig {
     lora_dropout: 0,
     use_rslora: false,
     bias: 'none',
-    target_modules: targetModules === 'all-linear' ? names : targetModules,
+    // In a vision model, short names would also match parts that were not asked for.
+    target_modules:
+      root === 'model.' ? chosen : candidates.filter((module) => selects(chosen, module)),
   };
 }
 
@@ -112,15 +126,18 @@ function fullMatch(pattern: string, module: string): boolean {
 }
 
 function selects(selection: string | string[], module: string): boolean {
-  if (selection === 'all-linear') return !FROZEN_MODULES.includes(module);
+  if (selection === 'all-linear') return !/lm_head|embed_tokens/.test(module);
   if (typeof selection === 'string') return fullMatch(selection, module);
   return selection.some((name) => module === name || module.endsWith(`.${name}`));
 }
 
-export function loraTargets(config: LoraConfig, layers: number): LoraTarget[] {
+export function loraTargets(config: LoraConfig, { modules, root }: Adaptable): LoraTarget[] {
+  const spellings = (module: string): string[] => [module, olderName(module, root)];
+  const among = (selection: string | string[], module: string): boolean =>
+    spellings(module).some((name) => selects(selection, name));
   const chosen = (module: string): boolean =>
-    selects(config.target_modules, module) && !selects(config.exclude_modules ?? [], module);
-  const frozen = FROZEN_MODULES.find(chosen);
+    among(config.target_modules, module) && !among(config.exclude_modules ?? [], module);
+  const frozen = frozenModules(root).find(chosen);
   if (frozen) {
     throw new InputError(
       `An adapter on ${frozen} is not supported: the output layer and the embeddings stay frozen, ` +
@@ -128,13 +145,15 @@ export function loraTargets(config: LoraConfig, layers: number): LoraTarget[] {
     );
   }
   const onlyLayers = [config.layers_to_transform ?? []].flat();
-  const targets = Array.from({ length: layers }, (_, layer) => layer)
-    .filter((layer) => onlyLayers.length === 0 || onlyLayers.includes(layer))
-    .flatMap((layer) => LINEAR_MODULES.map((module) => `model.layers.${layer}.${module}`))
+  const targets = modules
+    .filter(
+      (module) =>
+        onlyLayers.length === 0 || onlyLayers.includes(Number(/\.(\d+)\./.exec(module)?.[1])),
+    )
     .filter(chosen)
     .map((module) => {
       const own = (patterns?: Record<string, number> | null): number | undefined =>
-        Object.entries(patterns ?? {}).find(([key]) => fullMatch(`(.*\\.)?(${key})`, module))?.[1];
+        Object.entries(patterns ?? {}).find(([key]) => among(`(.*\\.)?(${key})`, module))?.[1];
       const rank = own(config.rank_pattern) ?? config.r;
       const alpha = own(config.alpha_pattern) ?? config.lora_alpha;
       return { module, rank, scale: alpha / (config.use_rslora ? Math.sqrt(rank) : rank) };

@@ -53,8 +53,10 @@ export const sampleOptions = z
     /** Beside the model's own end tokens. */
     stopTokens: ids,
     bannedTokens: ids,
-    /** One-token texts. A reply ends at the first, and must give one by its last position. */
+    /** One-token texts. A reply ends at the first. With `forceAction` it must give one by its last position. */
     actions: z.array(z.string()).default([]),
+    /** A whole pass for each token, with nothing cached or shared: the naive mode's sampler. */
+    isolated: z.boolean().default(false),
     signal: abortSignal,
   })
   .refine(...lengthsAgree);

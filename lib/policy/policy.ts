@@ -5,7 +5,8 @@ import { InputError, show } from '../types/errors';
 import type { Message } from '../types/message';
 import type { Prompt, Sample, Scores, Sequence } from '../types/tokens';
 import { readAdapterFolder, type StoredAdapter, writeAdapterFolder } from './adapter-folder';
-import { type BaseModel, openBaseModel } from './base-model';
+import { adaptable, type BaseModel, encodePrompt, openBaseModel } from './base-model';
+import { currentName } from './families';
 import { choosePlacement, type Placement } from './hardware';
 import { type LoraConfig, loraTargets, newLoraConfig } from './lora-config';
 import {
@@ -59,8 +60,10 @@ export class Policy implements AsyncDisposable {
     options: Parameters<typeof choosePlacement>[0] & { adapter?: string; limits?: Limits },
   ): Promise<Policy> {
     const placement = await choosePlacement(options);
-    const adapter = options.adapter && readAdapterFolder(options.adapter, base.architecture.layers);
+    const adapter = options.adapter && readAdapterFolder(options.adapter, adaptable(base));
     const weights = await findWeights(base.files);
+    for (const tensor of weights.tensors)
+      tensor.name = currentName(tensor.name, base.architecture.root);
     const policy = new Policy(base, new (addon().Engine)(), placement);
     try {
       await nativeCall(
@@ -83,7 +86,7 @@ export class Policy implements AsyncDisposable {
   /** Messages go through the chat template; a string is encoded as it stands. */
   async encode(messagesOrText: readonly Message[] | string): Promise<Prompt> {
     this.requireLive();
-    return { tokens: await this.base.tokenizer.encode(messagesOrText) };
+    return encodePrompt(this.base, messagesOrText);
   }
 
   async decode(tokens: Int32Array): Promise<string> {
@@ -139,9 +142,9 @@ export class Policy implements AsyncDisposable {
   /** Replaces any adapter by a new one, which changes nothing until it is trained. */
   async createAdapter(options: AdapterOptions = {}): Promise<void> {
     const checked = validate(adapterOptions, options, 'Policy.createAdapter');
-    const config = newLoraConfig(checked);
+    const config = newLoraConfig(checked, adaptable(this.base));
     await nativeCall(
-      this.engine.createAdapter(loraTargets(config, this.base.architecture.layers), checked.seed),
+      this.engine.createAdapter(loraTargets(config, adaptable(this.base)), checked.seed),
     );
     this.#adapter = config;
   }
@@ -149,7 +152,7 @@ export class Policy implements AsyncDisposable {
   /** Replaces any adapter, and the value head, by those in a folder of PEFT's format. */
   async loadAdapter(folder: string): Promise<void> {
     this.requireLive();
-    await this.#install(readAdapterFolder(folder, this.base.architecture.layers));
+    await this.#install(readAdapterFolder(folder, adaptable(this.base)));
   }
 
   async saveAdapter(folder: string): Promise<void> {

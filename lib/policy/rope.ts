@@ -53,6 +53,7 @@ export function resolveRope(
 
   switch (type) {
     case 'default':
+    case 'mrope':
       return { ropeFrequencies: slowed(1, () => 0), ropeScale: 1, context };
     case 'linear': {
       const { factor } = validate(z.object(stretch), given, file);
@@ -92,4 +93,16 @@ export function resolveRope(
         `${file}: the RoPE type "${type}" is not supported. Use a model with default, linear, llama3 or yarn.`,
       );
   }
+}
+
+/** Which of a position's time, row and column each frequency turns with. */
+export function ropeAxes(
+  headDim: number,
+  mrope?: { sections: number[]; interleaved: boolean },
+): Int32Array {
+  const [time = headDim / 2, row = 0] = mrope?.sections ?? [];
+  return Int32Array.from({ length: headDim / 2 }, (_, pair) => {
+    if (mrope?.interleaved) return pair < 3 * (mrope.sections[pair % 3] as number) ? pair % 3 : 0;
+    return Number(pair >= time) + Number(pair >= time + row);
+  });
 }

@@ -34,7 +34,7 @@ export async function actionTokens(
 }
 
 function settingsFor(tokenizer: Tokenizer, options: Options, actions: number[]): SampleSettings {
-  const { maxNewTokens, minNewTokens, temperature, topP, topK, stop } = options;
+  const { maxNewTokens, minNewTokens, temperature, topP, topK, stop, isolated } = options;
   const acts = actions.length > 0;
   if (acts && stop.length + options.stopTokens.length > 0) {
     throw new InputError(
@@ -50,13 +50,13 @@ function settingsFor(tokenizer: Tokenizer, options: Options, actions: number[]):
     acts ? actions : [...tokenizer.endTokens, ...options.stopTokens],
   );
   const mask = {
-    banned: Int32Array.from([...tokenizer.surplusIds, ...options.bannedTokens, ...barredEnds]),
+    banned: Int32Array.from([...tokenizer.unspeakableIds, ...options.bannedTokens, ...barredEnds]),
     bannedEarly: stopTokens,
     earlyLength: minNewTokens,
-    forced: Int32Array.from(actions),
+    forced: Int32Array.from(options.forceAction ? actions : []),
     forcedPosition: maxNewTokens - 1,
   };
-  return { maxNewTokens, temperature, topP, topK, mask, stopTokens, stopStrings: stop };
+  return { maxNewTokens, temperature, topP, topK, mask, stopTokens, stopStrings: stop, isolated };
 }
 
 export class Sampler {
@@ -76,6 +76,7 @@ export class Sampler {
     // Copied before any wait, as the caller may fill its buffer again.
     const requests = prompts.map((prompt, group) => ({
       tokens: prompt?.tokens instanceof Int32Array ? prompt.tokens.slice() : prompt?.tokens,
+      images: prompt?.images,
       seeds: Array.from({ length: n }, (_, member) => deriveSeed(seed, group, member)),
     }));
     const actions =
@@ -96,16 +97,19 @@ export class Sampler {
       throw error;
     });
     signal?.throwIfAborted();
-    const samples = await Promise.all(drawn.map((each) => this.describe(each, settings)));
+    const samples = await Promise.all(
+      drawn.map((each) => this.describe(each, settings, actions.length > 0)),
+    );
     return prompts.map((_, group) => samples.slice(group * n, (group + 1) * n));
   }
 
   private async describe(
     drawn: NativeSample,
     { temperature, mask }: SampleSettings,
+    acts: boolean,
   ): Promise<Sample> {
     if (drawn.stopReason === 'aborted') throw new Error('Sampling was aborted.');
-    const stopReason = mask.forced.length > 0 ? 'action' : drawn.stopReason;
+    const stopReason = acts && drawn.stopReason === 'stopToken' ? 'action' : drawn.stopReason;
     const text = await this.tokenizer.decode(
       stopReason === 'stopToken' ? drawn.tokens.subarray(0, -1) : drawn.tokens,
     );

@@ -34,9 +34,14 @@ export function stagesOfClass(
   settings: ClassSettings,
   modelType: string,
 ): Pipeline {
+  // For these two model types transformers overrules the class that the config names.
+  const overruled: Record<string, string> = {
+    qwen2: 'Qwen2Tokenizer',
+    smolvlm: 'TokenizersBackend',
+  };
   const named = settings.tokenizer_class?.replace(/Fast$/, '');
   const name =
-    modelType === 'qwen2' || (modelType === 'qwen3' && !named) ? 'Qwen2Tokenizer' : named;
+    overruled[modelType] ?? named ?? (modelType.startsWith('qwen') ? 'Qwen2Tokenizer' : undefined);
   const bytes = (use_regex: boolean): Stage => ({
     type: 'ByteLevel',
     add_prefix_space: settings.add_prefix_space ?? false,

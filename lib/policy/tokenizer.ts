@@ -3,7 +3,6 @@ import { z } from 'zod';
 import { readJson, readText } from '../config/files';
 import { validate } from '../config/validate';
 import { InputError, messageOf, show } from '../types/errors';
-import type { Message } from '../types/message';
 import { type ModelConfig, tokenIds } from './architecture';
 import { ChatTemplate } from './chat-template';
 import { type ModelFiles, readOptionalJson, requireFile } from './model-files';
@@ -40,8 +39,8 @@ const fileSchema = z.looseObject({
 
 /** Text to ids and back, as transformers does it. It needs none of the model's weights. */
 export class Tokenizer {
-  /** The model's ids that stand for no token: many models pad their vocabulary. */
-  readonly surplusIds: Int32Array;
+  /** Ids that no reply may hold: placeholders, and those that only pad the vocabulary. */
+  readonly unspeakableIds: Int32Array;
   private readonly tokens: (string | null)[];
 
   private constructor(
@@ -50,11 +49,12 @@ export class Tokenizer {
     /** The ids that end a reply. */
     readonly endTokens: readonly number[],
     private readonly bytesOf: (token: string) => Uint8Array,
-    vocabulary: number,
+    { architecture: { vocabulary }, tower }: ModelConfig,
   ) {
+    const placeholders = tower ? [tower.shape.placeholder, ...tower.otherPlaceholders] : [];
     this.tokens = Array.from({ length: vocabulary }, (_, id) => backend.idToToken(id));
-    this.surplusIds = Int32Array.from(
-      this.tokens.flatMap((token, id) => (token === null ? [id] : [])),
+    this.unspeakableIds = Int32Array.from(
+      this.tokens.flatMap((token, id) => (token === null || placeholders.includes(id) ? [id] : [])),
     );
   }
 
@@ -68,6 +68,13 @@ export class Tokenizer {
       'generation_config.json',
       z.object({ eos_token_id: tokenIds }),
     );
+    const ofProcessor =
+      model.tower &&
+      (await readOptionalJson(
+        files,
+        'chat_template.json',
+        z.object({ chat_template: z.string().optional() }),
+      ));
     const templateFile = await files.find('chat_template.jinja');
 
     const saved = validate(fileSchema, readJson(file), file);
@@ -93,7 +100,9 @@ export class Tokenizer {
       ? settings.chat_template.find(({ name }) => name === 'default')?.template
       : settings.chat_template;
     // Jinja reads any line ending as a newline.
-    const source = (templateFile ? readText(templateFile) : inline)?.replace(/\r\n?/g, '\n');
+    const source = (
+      ofProcessor?.chat_template ?? (templateFile ? readText(templateFile) : inline)
+    )?.replace(/\r\n?/g, '\n');
 
     const { vocabulary } = model.architecture;
     const ends = [
@@ -105,18 +114,11 @@ export class Tokenizer {
     const pieceBytes = isByteLevel(saved) ? byteLevelBytes : sentencePieceBytes;
     return new Tokenizer(
       backend,
-      new ChatTemplate(files.name, source, variables),
+      new ChatTemplate(files.name, source, variables, model.tower !== undefined),
       [...new Set(ends)].filter((id) => id >= 0 && id < vocabulary),
       (token) => (added.has(token) ? Buffer.from(token) : pieceBytes(token)),
-      vocabulary,
+      model,
     );
-  }
-
-  /** Messages go through the chat template, which brings its own special tokens. */
-  async encode(input: string | readonly Message[]): Promise<Int32Array> {
-    return typeof input === 'string'
-      ? this.ids(input, true)
-      : this.ids(this.template.render(input), false);
   }
 
   async decode(tokens: Int32Array): Promise<string> {
@@ -125,7 +127,7 @@ export class Tokenizer {
 
   /** The one token that spells an action. */
   async actionToken(action: string): Promise<number> {
-    const ids = await this.ids(action, false);
+    const ids = await this.encode(action, false);
     const spells = (id: number): boolean => Buffer.from(action).equals(this.bytes(id));
     // SentencePiece puts a space before any text that it encodes alone.
     const id = ids.findLast(spells) ?? (ids.length === 1 ? ids[0] : undefined);
@@ -137,6 +139,12 @@ export class Tokenizer {
     );
   }
 
+  spelling(id: number): string {
+    const token = this.tokens[id];
+    if (token) return token;
+    throw new InputError(`The model's config names token ${id}, which its tokenizer lacks.`);
+  }
+
   /** Every token's bytes, by id. */
   allBytes(): Uint8Array[] {
     return this.tokens.map((_, id) => this.bytes(id));
@@ -146,7 +154,7 @@ export class Tokenizer {
     return this.bytesOf(this.tokens[id] ?? '');
   }
 
-  private async ids(text: string, addSpecialTokens: boolean): Promise<Int32Array> {
+  async encode(text: string, addSpecialTokens: boolean): Promise<Int32Array> {
     if (text.length > MAX_TEXT_LENGTH) {
       throw new InputError(
         `A prompt of ${text.length} characters is too long: the limit is ${MAX_TEXT_LENGTH}.`,

@@ -1,93 +1,80 @@
 import type { TokenTargets } from '../algorithms/loss';
 import { type GaeArrays, STEP_END } from '../native/types';
-import type { Episode, EpisodeStep } from '../types/episode';
-import type { Sequence } from '../types/tokens';
+import type { Transition } from './transitions';
+
+/** An episode, or a part of one. */
+export interface Trajectory {
+  transitions: readonly Transition[];
+  /** What the rest is worth, unless it was terminated. */
+  nextValue?: number;
+}
 
 /**
- * A rollout at its three levels: episodes, their steps, and the steps' tokens. Each per-token
- * quantity is one flat array, in which a step is a range. Training shuffles whole steps.
+ * A rollout at its three levels: episodes, their transitions, and the tokens of each. Each per-token
+ * quantity is one flat array, in which a transition is a range. Training shuffles whole ones.
  */
 export class RolloutBuffer {
-  /** One for each step. */
-  readonly sequences: readonly Sequence[];
+  readonly transitions: readonly Transition[];
   readonly tokens: TokenTargets;
-  private readonly steps: readonly EpisodeStep[];
   private readonly starts: Int32Array;
 
-  /** A step's last token is its action and weighs 1; those before it weigh `thoughtWeight`. */
-  constructor(
-    private readonly episodes: readonly Episode[],
-    thoughtWeight: number,
-  ) {
-    this.steps = episodes.flatMap(({ steps }) => steps);
-    this.sequences = this.steps.map(({ prompt, sample: { tokens, mask } }) => ({
-      prompt,
-      tokens,
-      mask,
-    }));
-    this.starts = new Int32Array(this.steps.length + 1);
+  constructor(private readonly trajectories: readonly Trajectory[]) {
+    this.transitions = trajectories.flatMap(({ transitions }) => transitions);
+    this.starts = new Int32Array(this.transitions.length + 1);
     let count = 0;
-    for (const [index, { sample }] of this.steps.entries()) {
-      count += sample.tokens.length;
+    for (const [index, { tokens }] of this.transitions.entries()) {
+      count += tokens.length;
       this.starts[index + 1] = count;
     }
-    const column = (): Float64Array => new Float64Array(count);
-    this.tokens = {
-      oldLogProbs: column(),
-      oldValues: column(),
-      advantages: column(),
-      returns: column(),
-      weights: column(),
-    };
-    for (const [index, { sample }] of this.steps.entries()) {
-      this.of(index, 'oldLogProbs').set(sample.logProbs);
-      this.of(index, 'oldValues').set(sample.values);
-      // A reply in free text acts as a whole.
-      const weight = sample.stopReason === 'action' ? thoughtWeight : 1;
-      this.of(index, 'weights').fill(weight).fill(1, -1);
+    this.tokens = columns(() => new Float64Array(count));
+    for (const [index, { logProbs, values, weights }] of this.transitions.entries()) {
+      this.of(index, 'oldLogProbs').set(logProbs);
+      this.of(index, 'oldValues').set(values);
+      this.of(index, 'weights').set(weights);
     }
   }
 
-  /** A view of one step's tokens. */
-  of(step: number, column: keyof TokenTargets): Float64Array {
-    return this.tokens[column].subarray(this.starts[step], this.starts[step + 1]);
+  /** A view of one transition's tokens. */
+  of(index: number, column: keyof TokenTargets): Float64Array {
+    return this.tokens[column].subarray(this.starts[index], this.starts[index + 1]);
   }
 
-  /** Copies of some steps' tokens, in the order given. */
-  gather(steps: readonly number[]): TokenTargets {
-    const column = (name: keyof TokenTargets): Float64Array =>
-      Float64Array.from(steps.flatMap((step) => [...this.of(step, name)]));
-    return {
-      oldLogProbs: column('oldLogProbs'),
-      oldValues: column('oldValues'),
-      advantages: column('advantages'),
-      returns: column('returns'),
-      weights: column('weights'),
-    };
+  /** Copies of some transitions' tokens, in the order given. */
+  gather(indices: readonly number[]): TokenTargets {
+    return columns((name) =>
+      Float64Array.from(indices.flatMap((index) => [...this.of(index, name)])),
+    );
   }
 
-  /** As the sampler gave them, even if `oldLogProbs` have been computed again. */
-  sampledLogProbs(steps: readonly number[]): number[] {
-    return steps.flatMap((step) => [...(this.steps[step] as EpisodeStep).sample.logProbs]);
-  }
-
-  /** `nextValues` has the value of `next` for each episode that is not terminated, in order. */
-  gaeArrays(nextValues: ArrayLike<number>): GaeArrays {
-    const ends = new Uint8Array(this.steps.length).fill(STEP_END.continues);
-    const bootstraps = new Float64Array(this.steps.length);
+  /** With `firstTokensOnly`, each transition is one token long and has its first token's value. */
+  gaeArrays(firstTokensOnly: boolean): GaeArrays {
+    const { transitions } = this;
+    const ends = new Uint8Array(transitions.length).fill(STEP_END.continues);
+    const bootstraps = new Float64Array(transitions.length);
     let last = -1;
-    let cut = 0;
-    for (const { steps, terminated } of this.episodes) {
-      last += steps.length;
-      ends[last] = terminated ? STEP_END.terminated : STEP_END.cut;
-      if (!terminated) bootstraps[last] = nextValues[cut++] as number;
+    for (const trajectory of this.trajectories) {
+      last += trajectory.transitions.length;
+      ends[last] = trajectory.nextValue === undefined ? STEP_END.terminated : STEP_END.cut;
+      bootstraps[last] = trajectory.nextValue ?? 0;
     }
     return {
-      values: this.tokens.oldValues,
-      lengths: Int32Array.from(this.steps, ({ sample }) => sample.tokens.length),
-      rewards: Float64Array.from(this.steps, ({ reward }) => reward),
+      values: firstTokensOnly
+        ? Float64Array.from(transitions, ({ values }) => values[0] as number)
+        : this.tokens.oldValues,
+      lengths: Int32Array.from(transitions, ({ tokens }) => (firstTokensOnly ? 1 : tokens.length)),
+      rewards: Float64Array.from(transitions, ({ reward }) => reward),
       ends,
       bootstraps,
     };
   }
+}
+
+function columns(make: (name: keyof TokenTargets) => Float64Array): TokenTargets {
+  return {
+    oldLogProbs: make('oldLogProbs'),
+    oldValues: make('oldValues'),
+    advantages: make('advantages'),
+    returns: make('returns'),
+    weights: make('weights'),
+  };
 }

@@ -11,6 +11,8 @@ export interface Task {
   factory: EnvFactory;
   options: Record<string, unknown>;
   maxSteps: number;
+  /** What is played, and taken off the reward, when a reply names no action. */
+  fallback?: { action: unknown; penalty: number };
 }
 
 const isMessage = (value: unknown): boolean =>
@@ -38,7 +40,7 @@ const stepResult = z
 
 const method = z.custom((value) => typeof value === 'function', 'must be a method');
 
-const shape = z.object({ reset: method, step: method });
+const shape = z.object({ reset: method, step: method, parse: method.optional() });
 
 const actionsSchema = z.object({
   actions: z
@@ -95,6 +97,17 @@ export class CheckedEnv {
     return new Map(
       Array.isArray(actions) ? actions.map((text) => [text, text]) : Object.entries(actions),
     );
+  }
+
+  get parses(): boolean {
+    return this.env.parse !== undefined;
+  }
+
+  /** Without a parser, the reply itself is the action. */
+  async parse(reply: string): Promise<unknown> {
+    return this.parses
+      ? blaming(this.name, `parse(${show(reply)})`, () => this.env.parse?.(reply))
+      : reply;
   }
 
   sharesInstanceWith(other: CheckedEnv): boolean {

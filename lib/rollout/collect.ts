@@ -19,6 +19,7 @@ export async function collect(
   rollout: number,
   abort?: AbortSignal,
 ): Promise<Episode[]> {
+  const isolated = algorithm.mode === 'naiveToken';
   const byPlayer = await concurrently(players, abort, async (player, slot, signal) => {
     const episodes: Episode[] = [];
     for (let left = algorithm.rolloutSteps; left > 0; ) {
@@ -26,7 +27,12 @@ export async function collect(
       if (!player.playing)
         await player.start(deriveSeed('reset', ...keys) % FIRST_EVALUATION_SEED, signal);
       const seedAt = (step: number): number => deriveSeed('reply', ...keys, step);
-      const episode = await player.play(left, { policy, sampling, seedAt, signal });
+      const episode = await player.play(left, {
+        policy,
+        sampling: { ...sampling, isolated },
+        seedAt,
+        signal,
+      });
       episodes.push(episode);
       left -= episode.steps.length;
     }

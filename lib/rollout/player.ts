@@ -1,29 +1,43 @@
 import type { Settings } from '../config/schema';
-import type { BaseModel } from '../policy/base-model';
+import { type BaseModel, encodePrompt } from '../policy/base-model';
 import type { Policy } from '../policy/policy';
+import { actionTokens } from '../policy/sampling';
 import type { Observation } from '../types/env';
 import type { Episode, EpisodeStep } from '../types/episode';
-import { InputError } from '../types/errors';
+import { InputError, show } from '../types/errors';
 import type { Prompt, Sample } from '../types/tokens';
 import { CheckedEnv, type Task } from './checked-env';
 import { unlessAborted } from './concurrency';
 
 export interface PlayOptions {
   policy: Policy;
-  sampling: Settings['sampling'];
+  sampling: Settings['sampling'] & { isolated?: boolean };
   /** The seed of the reply at each step of the episode. */
   seedAt(step: number): number;
   signal: AbortSignal;
 }
 
-export async function encodeObservation(
-  { tokenizer }: BaseModel,
-  observation: Observation,
-): Promise<Prompt> {
-  const isChat = typeof observation === 'string' && tokenizer.template.exists;
-  return {
-    tokens: await tokenizer.encode(isChat ? [{ role: 'user', content: observation }] : observation),
-  };
+export function encodeObservation(base: BaseModel, observation: Observation): Promise<Prompt> {
+  const isChat = typeof observation === 'string' && base.tokenizer.template.exists;
+  return encodePrompt(base, isChat ? [{ role: 'user', content: observation }] : observation);
+}
+
+/** An unreadable reply is never replaced by a random action: the config must say what happens. */
+export function fallbackOf(
+  { name, fallback }: Task,
+  open: ReadonlyMap<string, unknown>,
+): { action: unknown; penalty: number } {
+  if (!fallback) {
+    throw new InputError(
+      `A reply to ${name} may name no action. Say what is played then, as in \`task.fallback: { action: ..., penalty: 1 }\`.`,
+    );
+  }
+  if (open.size === 0) return fallback;
+  if (open.has(fallback.action as string))
+    return { ...fallback, action: open.get(fallback.action as string) };
+  throw new InputError(
+    `task.fallback.action is ${show(fallback.action)}, but the actions are ${show([...open.keys()])}.`,
+  );
 }
 
 /** One instance of an environment, and the episode that is under way in it. */
@@ -32,7 +46,7 @@ export class Player {
 
   private constructor(
     readonly env: CheckedEnv,
-    private readonly maxSteps: number,
+    private readonly task: Task,
   ) {}
 
   static async createMany(task: Task, count: number): Promise<Player[]> {
@@ -45,7 +59,7 @@ export class Player {
             `The environment ${task.name} gave the same object twice. Episodes run at once, so make a new one each time.`,
           );
         }
-        players.push(new Player(env, task.maxSteps));
+        players.push(new Player(env, task));
       }
       return players;
     } catch (error) {
@@ -83,11 +97,12 @@ export class Player {
     let prompt = await encodeObservation(policy.base, current.observation);
 
     while (steps.length < limit) {
-      const { sample, action } = await this.decide(prompt, current.length, options);
-      const { observation, reward, terminated, truncated, info } = await unlessAborted(
+      const { sample, action, penalty } = await this.decide(prompt, current.length, options);
+      const { observation, terminated, truncated, info, ...result } = await unlessAborted(
         env.step(action),
         signal,
       );
+      const reward = result.reward - penalty;
       steps.push({ prompt, sample, reward });
       current.reward += reward;
       current.length += 1;
@@ -96,7 +111,7 @@ export class Player {
       if (terminated) return { steps, terminated, outcome };
       current.observation = observation as Observation;
       prompt = await encodeObservation(policy.base, current.observation);
-      if (truncated || current.length >= this.maxSteps)
+      if (truncated || current.length >= this.task.maxSteps)
         return { steps, terminated, next: prompt, outcome };
     }
     this.current = current;
@@ -107,7 +122,7 @@ export class Player {
     prompt: Prompt,
     step: number,
     { policy, sampling, seedAt, signal }: PlayOptions,
-  ): Promise<{ sample: Sample; action: unknown }> {
+  ): Promise<{ sample: Sample; action: unknown; penalty: number }> {
     const open = this.env.actions();
     const actions = [...open.keys()];
     const groups = await policy
@@ -119,7 +134,11 @@ export class Player {
         });
       });
     const sample = groups[0]?.[0] as Sample;
-    const chosen = actions[sample.mask.forced.indexOf(sample.tokens.at(-1) as number)];
-    return { sample, action: chosen === undefined ? sample.text : open.get(chosen) };
+    const ids = await actionTokens(policy.base.tokenizer, actions);
+    const chosen = actions[ids.indexOf(sample.tokens.at(-1) as number)];
+    if (chosen !== undefined) return { sample, action: open.get(chosen), penalty: 0 };
+    const parsed = actions.length > 0 ? undefined : await this.env.parse(sample.text);
+    if (parsed !== undefined) return { sample, action: parsed, penalty: 0 };
+    return { sample, ...fallbackOf(this.task, open) };
   }
 }

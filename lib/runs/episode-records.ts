@@ -14,6 +14,7 @@ export function episodeRecords(
     steps: await Promise.all(
       steps.map(async ({ prompt, sample, reward }) => ({
         prompt: await policy.decode(prompt.tokens),
+        images: prompt.images?.map(({ digest }) => Buffer.from(digest).toString('hex')),
         reply: sample.text,
         stopReason: sample.stopReason,
         reward,

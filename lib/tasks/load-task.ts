@@ -5,9 +5,19 @@ import { didYouMean } from '../config/suggest';
 import type { Task } from '../rollout/checked-env';
 import type { EnvFactory } from '../types/env';
 import { InputError, messageOf, show } from '../types/errors';
+import { Blackjack } from './blackjack';
+import { EzPoints } from './ezpoints';
+import { FrozenLake } from './frozenlake';
 import { NumberLine } from './numberline';
+import { Sokoban } from './sokoban';
 
-const BUILT_IN = new Map<string, EnvFactory>([['numberline', NumberLine]]);
+const BUILT_IN = new Map<string, EnvFactory>([
+  ['numberline', NumberLine],
+  ['ezpoints', EzPoints],
+  ['blackjack', Blackjack],
+  ['frozenlake', FrozenLake],
+  ['sokoban', Sokoban],
+]);
 
 async function importFactory(file: string): Promise<EnvFactory> {
   if (!fs.existsSync(file)) {
@@ -34,11 +44,10 @@ async function importFactory(file: string): Promise<EnvFactory> {
 export async function loadTask({ task }: Settings): Promise<Task> {
   if (!task)
     throw new InputError('The config has no task. Add one, such as `task: { env: numberline }`.');
-  const { env, options, maxSteps } = task;
-  if (typeof env === 'function')
-    return { name: env.name || 'task.env', factory: env, options, maxSteps };
+  const { env, ...rest } = task;
+  if (typeof env === 'function') return { name: env.name || 'task.env', factory: env, ...rest };
   const factory = env.includes('/') ? await importFactory(env) : BUILT_IN.get(env);
-  if (factory) return { name: env, factory, options, maxSteps };
+  if (factory) return { name: env, factory, ...rest };
   const names = [...BUILT_IN.keys()];
   throw new InputError(
     `task.env: there is no built-in environment ${show(env)}.${didYouMean(env, names)} ` +

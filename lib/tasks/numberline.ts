@@ -1,54 +1,49 @@
-import { z } from 'zod';
-import { validate } from '../config/validate';
-import type { Env, Observation, StepResult } from '../types/env';
+import { BLACK, BLUE, type Canvas, RED, SIDE } from './drawing/canvas';
+import { Game, type Move } from './game';
 
 const PLACES = 6;
 const MAX_MOVES = 10;
-const RULES =
-  'You stand on a number line. Reach the target: answer left to go down by one, or right to go up by one.';
-
-const optionsSchema = z.strictObject({ observation: z.literal('text').default('text') });
+const MARK = 68;
 
 /** RL4VLM's NumberLine (Zhai et al. 2024): walk from one of the numbers 0 to 5 to another. */
-export class NumberLine implements Env<number> {
+export class NumberLine extends Game<number> {
   readonly actions = { ' left': -1, ' right': 1 };
+  protected readonly rules =
+    'You stand on a number line. Reach the target: answer left to go down by one, or right to go up by one.';
+  protected readonly question = 'Is the blue square to the left or to the right of the red circle?';
   private position = 0;
   private target = 0;
   private moves = 0;
 
-  constructor(options: unknown = {}) {
-    validate(optionsSchema, options, 'task.options');
+  bestAction(): number {
+    return Math.sign(this.target - this.position);
   }
 
   /** Any 30 seeds in a row give each of the 30 starts once. */
-  reset({ seed }: { seed: number }): Observation {
+  protected start(seed: number): void {
     const start = seed % (PLACES * (PLACES - 1));
     this.position = start % PLACES;
     this.target = (this.position + 1 + Math.floor(start / PLACES)) % PLACES;
     this.moves = 0;
-    return this.observe();
   }
 
-  step(move: number): StepResult {
-    const distance = (): number => Math.abs(this.target - this.position);
-    const before = distance();
-    this.position = Math.min(PLACES - 1, Math.max(0, this.position + move));
-    this.moves += 1;
-    const success = distance() === 0;
-    const penalty = distance() < before ? 0 : -1;
-    return {
-      observation: this.observe(),
-      reward: success ? 1 : penalty,
-      terminated: success,
-      truncated: !success && this.moves >= MAX_MOVES,
-      info: { success },
-    };
+  protected move(step: number): Move {
+    const closer = step === this.bestAction();
+    this.position = Math.min(PLACES - 1, Math.max(0, this.position + step));
+    if (this.position === this.target) return { reward: 1, end: 'won' };
+    return { reward: closer ? 0 : -1, outOfTime: ++this.moves >= MAX_MOVES };
   }
 
-  private observe(): Observation {
-    return [
-      { role: 'system', content: RULES },
-      { role: 'user', content: `Position: ${this.position}. Target: ${this.target}.` },
-    ];
+  protected describe(): string {
+    return `Position: ${this.position}. Target: ${this.target}.`;
+  }
+
+  protected draw(canvas: Canvas): void {
+    const x = (place: number): number => SIDE / 2 + (place - (PLACES - 1) / 2) * 80;
+    canvas.rectangle(SIDE / 2, SIDE / 2, SIDE - 40, 6, BLACK);
+    for (let place = 0; place < PLACES; place++) canvas.rectangle(x(place), SIDE / 2, 6, 40, BLACK);
+    canvas
+      .rectangle(x(this.target), SIDE / 2, MARK, MARK, BLUE)
+      .circle(x(this.position), SIDE / 2, MARK, RED);
   }
 }

@@ -4,6 +4,7 @@ import type { Settings } from '../config/schema';
 import { allReduce } from '../native/all-reduce';
 import type { Policy } from '../policy/policy';
 import { RolloutBuffer } from '../rollout/buffer';
+import { tokenByToken, wholeStep } from '../rollout/transitions';
 import type { Episode } from '../types/episode';
 import type { Prompt } from '../types/tokens';
 
@@ -13,18 +14,30 @@ export async function estimateAdvantages(
   episodes: readonly Episode[],
   { algorithm, sampling }: Settings,
 ): Promise<RolloutBuffer> {
-  const buffer = new RolloutBuffer(episodes, algorithm.thoughtWeight);
+  const { mode, thoughtWeight } = algorithm;
   const cutOff = episodes.filter(({ terminated }) => !terminated).map(({ next }) => next as Prompt);
-  const { advantages, returns } = await gaeOfArrays(
-    buffer.gaeArrays(await policy.value(cutOff)),
-    algorithm,
+  const nextValues = (await policy.value(cutOff)).values();
+  const buffer = new RolloutBuffer(
+    episodes.map(({ steps, terminated }) => {
+      const whole = steps.map((step) => wholeStep(step, thoughtWeight));
+      return {
+        transitions: mode === 'naiveToken' ? whole.flatMap(tokenByToken) : whole,
+        nextValue: terminated ? undefined : nextValues.next().value,
+      };
+    }),
   );
-  buffer.tokens.advantages.set(advantages);
-  buffer.tokens.returns.set(returns);
+
+  const macro = mode === 'macroAction';
+  const estimates = await gaeOfArrays(buffer.gaeArrays(macro), algorithm);
+  for (const column of ['advantages', 'returns'] as const) {
+    if (macro)
+      for (const [step, each] of estimates[column].entries()) buffer.of(step, column).fill(each);
+    else buffer.tokens[column].set(estimates[column]);
+  }
   if (algorithm.recomputeOldLogProbs) {
-    const scores = await policy.score(buffer.sequences, { temperature: sampling.temperature });
-    for (const [step, { logProbs }] of scores.entries())
-      buffer.of(step, 'oldLogProbs').set(logProbs);
+    const scores = await policy.score(buffer.transitions, { temperature: sampling.temperature });
+    for (const [index, { logProbs }] of scores.entries())
+      buffer.of(index, 'oldLogProbs').set(logProbs);
   }
   return buffer;
 }

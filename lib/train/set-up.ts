@@ -1,7 +1,7 @@
 /** Gets from a config to a loaded policy, making each check as early as it can be made. */
 
 import type { Settings } from '../config/schema';
-import { type BaseModel, openBaseModel } from '../policy/base-model';
+import { adaptable, type BaseModel, openBaseModel } from '../policy/base-model';
 import { loraTargets, newLoraConfig } from '../policy/lora-config';
 import type { FetchOptions } from '../policy/model-files';
 import { Policy } from '../policy/policy';
@@ -9,7 +9,7 @@ import { actionTokens } from '../policy/sampling';
 import { CheckedEnv, type Task } from '../rollout/checked-env';
 import { FIRST_EVALUATION_SEED } from '../rollout/collect';
 import { unlessAborted, withCleanUp } from '../rollout/concurrency';
-import { encodeObservation } from '../rollout/player';
+import { encodeObservation, fallbackOf } from '../rollout/player';
 import type { Observation } from '../types/env';
 import { InputError } from '../types/errors';
 
@@ -18,11 +18,13 @@ interface Glimpse {
   observation: Observation;
 }
 
-async function glimpse(task: Task, signal?: AbortSignal): Promise<Glimpse> {
+async function glimpse(task: Task, { sampling }: Settings, signal?: AbortSignal): Promise<Glimpse> {
   const env = await unlessAborted(CheckedEnv.create(task), signal);
   const look = async (): Promise<Glimpse> => {
     const observation = await unlessAborted(env.reset(FIRST_EVALUATION_SEED), signal);
-    return { actions: [...env.actions().keys()], observation };
+    const open = env.actions();
+    if (open.size > 0 ? !sampling.forceAction : env.parses) fallbackOf(task, open);
+    return { actions: [...open.keys()], observation };
   };
   return withCleanUp(look, () => env.close());
 }
@@ -33,11 +35,13 @@ async function checkFit(
   { sampling }: Settings,
 ): Promise<void> {
   await actionTokens(base.tokenizer, actions);
-  const { length } = (await encodeObservation(base, observation)).tokens;
+  const { tokens } = await encodeObservation(base, observation);
+  const { length } = tokens;
+  const inImages = tokens.filter((id) => id === base.architecture.vision?.placeholder).length;
   const { context } = base.architecture;
   if (length + sampling.maxNewTokens <= context) return;
   throw new InputError(
-    `The first observation has ${length} tokens. With sampling.maxNewTokens of ${sampling.maxNewTokens} ` +
+    `The first observation has ${length} tokens${inImages > 0 ? ` (${inImages} of them images)` : ''}. With sampling.maxNewTokens of ${sampling.maxNewTokens} ` +
       `that is too long for this model's context of ${context}. Shorten it, or lower maxNewTokens.`,
   );
 }
@@ -47,11 +51,11 @@ export async function loadPolicy(
   task: Task | undefined,
   { signal, onDownload }: FetchOptions,
 ): Promise<Policy> {
-  const { model, revision, dtype, device, adapter } = settings;
-  const first = task && (await glimpse(task, signal));
-  const base = await openBaseModel(model, { revision, signal, onDownload });
+  const { model, revision, dtype, device, adapter, images } = settings;
+  const first = task && (await glimpse(task, settings, signal));
+  const base = await openBaseModel(model, { revision, images, signal, onDownload });
   if (first) await checkFit(first, base, settings);
-  loraTargets(newLoraConfig(adapter), base.architecture.layers);
+  loraTargets(newLoraConfig(adapter, adaptable(base)), adaptable(base));
   signal?.throwIfAborted();
   return Policy.withWeights(base, { dtype, device, adapter: adapter.from });
 }

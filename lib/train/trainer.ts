@@ -101,7 +101,8 @@ export class Trainer implements AsyncDisposable {
       const started = now();
       checkEpisodes(played, this.#settings.sampling.temperature);
       const buffer = await estimateAdvantages(this.policy, played, this.#settings);
-      const learnt = await update(this.policy, buffer, this.#settings, this.#steps, signal);
+      const { length } = played.flatMap(({ steps }) => steps);
+      const learnt = await update(this.policy, buffer, length, this.#settings, this.#steps, signal);
       const collectSeconds = this.#collectSeconds;
       this.#collectSeconds = 0;
       const seconds = collectSeconds + now() - started;

@@ -49,14 +49,18 @@ function summarise(attempts: readonly Attempt[]): UpdateReport {
 export async function update(
   policy: Policy,
   buffer: RolloutBuffer,
+  environmentSteps: number,
   settings: Settings,
   step: number,
   signal?: AbortSignal,
 ): Promise<UpdateReport> {
-  const { targetKl = Infinity } = settings.algorithm;
+  const { targetKl = Infinity, minibatchSize } = settings.algorithm;
+  // Counted in steps of the environment, so that every mode makes as many updates.
+  const count = buffer.transitions.length;
+  const size = Math.ceil((minibatchSize * count) / environmentSteps);
   const attempts: Attempt[] = [];
-  for (const steps of minibatches(buffer.sequences.length, settings, step)) {
-    const report = await differentiate(policy, buffer, steps, settings, signal);
+  for (const indices of minibatches(count, size, settings, step)) {
+    const report = await differentiate(policy, buffer, indices, settings, signal);
     // The first minibatch is taken in any case: whatever gap it shows is not this update's doing.
     if (attempts.length > 0 && report.approxKl > 1.5 * targetKl) {
       await nativeCall(policy.engine.clearGradients());

@@ -1,5 +1,17 @@
+import type { Pixels } from './message';
+
+/** A picture in RGB, and how the model will resize it. Only `Policy.encode` makes these. */
+export interface PromptImage extends Readonly<Pixels> {
+  readonly resizes: readonly { width: number; height: number }[];
+  readonly tile: number;
+  /** Of all the above. Prompts share a picture's work by it. */
+  readonly digest: Uint8Array;
+}
+
 export interface Prompt {
   readonly tokens: Int32Array;
+  /** Each fills the next run of placeholders among the tokens. */
+  readonly images?: readonly PromptImage[];
 }
 
 /** Which tokens a reply may use. It is part of the policy, so training repeats it. */

@@ -29,6 +29,20 @@ Napi::Value run_gae(const Napi::CallbackInfo& info) {
       });
 }
 
+Napi::Value linear_modules(const Napi::CallbackInfo& info) {
+  const DecoderConfig config = read_config({info[0], "config"});
+  try {
+    check_config(config);
+  } catch (const c10::Error& error) {
+    throw Napi::RangeError::New(info.Env(), error.what_without_backtrace());
+  }
+  auto paths = Napi::Array::New(info.Env());
+  for (const auto& shape : all_projections(config)) {
+    for (const auto& module : shape.modules) paths.Set(paths.Length(), module.path);
+  }
+  return paths;
+}
+
 void shut_down(const Napi::CallbackInfo& info) { queue_of(info.Env())->shut_down(); }
 
 Napi::Object initialise(Napi::Env env, Napi::Object exports) {
@@ -36,6 +50,7 @@ Napi::Object initialise(Napi::Env env, Napi::Object exports) {
   exports.Set("Engine", EngineHandle::define(env));
   exports.Set("describe", Napi::Function::New(env, describe));
   exports.Set("gae", Napi::Function::New(env, run_gae));
+  exports.Set("linearModules", Napi::Function::New(env, linear_modules));
   exports.Set("shutDown", Napi::Function::New(env, shut_down));
   return exports;
 }

@@ -26,6 +26,8 @@ class Argument {
     return value_.As<Napi::Boolean>();
   }
 
+  bool flag() const { return !absent() && boolean(); }
+
   double number() const {
     expect(value_.IsNumber() && !std::isnan(value_.As<Napi::Number>().DoubleValue()), "a number");
     return value_.As<Napi::Number>();

@@ -32,7 +32,62 @@ at::Device read_device(const Argument& from) {
   return at::Device(name);
 }
 
+// The names are in the order of the enum.
+template <typename Enum>
+Enum read_choice(const Argument& from, std::initializer_list<std::string_view> names) {
+  const auto found = std::ranges::find(names, from.text());
+  from.expect(found != names.end(), "a known name");
+  return static_cast<Enum>(found - names.begin());
+}
+
+std::optional<VisionConfig> read_vision(const Argument& from) {
+  if (from.absent()) return std::nullopt;
+  return VisionConfig{
+      .family =
+          read_choice<VisionFamily>(from["family"], {"idefics3", "qwen2", "qwen2.5", "qwen3"}),
+      .width = from["width"].count(),
+      .intermediate = from["intermediate"].count(),
+      .layers = from["layers"].count(),
+      .heads = from["heads"].count(),
+      .patch = from["patch"].count(),
+      .merge = from["merge"].count(),
+      .frames = from["frames"].count(),
+      .position_side = from["positionSide"].count(),
+      .window = from["window"].count(),
+      .full_attention_layers = from["fullAttentionLayers"].list(&Argument::count),
+      .deepstack_layers = from["deepstackLayers"].list(&Argument::count),
+      .activation = read_choice<Activation>(from["activation"],
+                                            {"gelu", "gelu_pytorch_tanh", "quick_gelu", "silu"}),
+      .norm_eps = from["normEps"].float32(),
+      .rope_theta = from["ropeTheta"].float32(),
+      .filter = read_choice<Filter>(from["filter"], {"bilinear", "bicubic", "lanczos"}),
+      .pixel_scale = from["pixelScale"].list(&Argument::float32),
+      .pixel_offset = from["pixelOffset"].list(&Argument::float32),
+      .placeholder = static_cast<int32_t>(from["placeholder"].count())};
+}
+
+Extent read_extent(const Argument& from) { return {from["height"].count(), from["width"].count()}; }
+
 }  // namespace
+
+PromptInput PromptReader::read(const Argument& from) {
+  PromptInput input{from["tokens"].int32s(), {}};
+  if (from["images"].absent()) return input;
+  input.images = from["images"].list([&](const Argument& each) {
+    const auto bytes = each["digest"].bytes<char>();
+    int64_t digest = 0;
+    each["digest"].expect(bytes.size() >= sizeof digest, "at least 8 bytes");
+    std::memcpy(&digest, bytes.data(), sizeof digest);
+    auto& image = images_[digest];
+    if (!image) {
+      image =
+          std::make_shared<Image>(Image{digest, read_extent(each), each["data"].bytes<uint8_t>(),
+                                        each["resizes"].list(read_extent), each["tile"].count()});
+    }
+    return image;
+  });
+  return input;
+}
 
 DecoderConfig read_config(const Argument& from) {
   return {.vocabulary = from["vocabulary"].count(),
@@ -50,16 +105,20 @@ DecoderConfig read_config(const Argument& from) {
           .qk_norm = from["qkNorm"].boolean(),
           .tied_embeddings = from["tiedEmbeddings"].boolean(),
           .rope_frequencies = from["ropeFrequencies"].float32s(),
+          .rope_axes = from["ropeAxes"].int32s(),
           .rope_scale = from["ropeScale"].float32(),
           .dtype = from["dtype"].text() == "bfloat16" ? at::kBFloat16 : at::kFloat,
-          .device = read_device(from["device"])};
+          .device = read_device(from["device"]),
+          .root = from["root"].text(),
+          .vision = read_vision(from["vision"])};
 }
 
 Limits read_limits(const Argument& from) {
   Limits limits;
   for (const auto& [key, field] : {std::pair{"batchTokens", &Limits::batch_tokens},
                                    {"logitBytes", &Limits::logit_bytes},
-                                   {"cacheBytes", &Limits::cache_bytes}}) {
+                                   {"cacheBytes", &Limits::cache_bytes},
+                                   {"featureBytes", &Limits::feature_bytes}}) {
     if (!from[key].absent()) limits.*field = from[key].count();
   }
   return limits;
@@ -89,12 +148,14 @@ SampleSettings read_sample_settings(const Argument& from) {
           .top_k = from["topK"].count(),
           .mask = read_mask(from["mask"]),
           .stop_tokens = from["stopTokens"].int32s(),
-          .stop_strings = from["stopStrings"].list(&Argument::text)};
+          .stop_strings = from["stopStrings"].list(&Argument::text),
+          .isolated = from["isolated"].flag()};
 }
 
 std::vector<ScoredSequence> read_sequences(const Argument& from) {
-  return from.list([](const Argument& each) {
-    return ScoredSequence{each["prompt"]["tokens"].int32s(), each["tokens"].int32s(),
+  PromptReader prompts;
+  return from.list([&](const Argument& each) {
+    return ScoredSequence{prompts.read(each["prompt"]), each["tokens"].int32s(),
                           read_mask(each["mask"])};
   });
 }
@@ -102,7 +163,8 @@ std::vector<ScoredSequence> read_sequences(const Argument& from) {
 PassOptions read_pass_options(const Argument& from) {
   return {.temperature = from["temperature"].float32(),
           .entropy_gradients = from["entropyGradients"].boolean(),
-          .detach_value = from["detachValue"].boolean()};
+          .detach_value = from["detachValue"].boolean(),
+          .isolated = from["isolated"].flag()};
 }
 
 PerToken read_derivatives(const Argument& from) {

@@ -8,6 +8,15 @@
 
 namespace thoughtloop {
 
+// Copies each image once, however many of a call's prompts show it.
+class PromptReader {
+ public:
+  PromptInput read(const Argument& from);
+
+ private:
+  std::map<int64_t, std::shared_ptr<const Image>> images_;
+};
+
 DecoderConfig read_config(const Argument& from);
 Limits read_limits(const Argument& from);
 WeightFiles read_weight_files(const Argument& from);

@@ -24,6 +24,7 @@ Napi::Function EngineHandle::define(Napi::Env env) {
        InstanceMethod("closePass", &EngineHandle::close_pass),
        InstanceMethod("clearGradients", &EngineHandle::clear_gradients),
        InstanceMethod("step", &EngineHandle::step),
+       InstanceMethod("imagesComputed", &EngineHandle::images_computed),
        InstanceMethod("tokensComputed", &EngineHandle::tokens_computed)});
 }
 
@@ -123,8 +124,9 @@ void EngineHandle::keep_sampling(const std::shared_ptr<JobQueue>& queue,
 Napi::Value EngineHandle::sample(const Napi::CallbackInfo& info) {
   const auto env = info.Env();
   const int64_t id = Argument(info[0], "id").count();
-  const auto groups = Argument(info[1], "prompts").list([](const Argument& each) {
-    return std::pair{std::make_shared<const std::vector<int32_t>>(each["tokens"].int32s()),
+  PromptReader reader;
+  const auto groups = Argument(info[1], "prompts").list([&](const Argument& each) {
+    return std::pair{std::make_shared<const PromptInput>(reader.read(each)),
                      each["seeds"].list(&Argument::count)};
   });
   const auto settings =
@@ -202,6 +204,10 @@ Napi::Value EngineHandle::step(const Napi::CallbackInfo& info) {
                           value_head = read_adamw({info[1], "valueHead"})](Engine& engine) {
     return engine.step(adapter, value_head);
   });
+}
+
+Napi::Value EngineHandle::images_computed(const Napi::CallbackInfo& info) {
+  return run(info.Env(), [](Engine& engine) { return engine.images_computed(); });
 }
 
 Napi::Value EngineHandle::tokens_computed(const Napi::CallbackInfo& info) {

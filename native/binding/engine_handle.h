@@ -42,6 +42,7 @@ class EngineHandle : public Napi::ObjectWrap<EngineHandle> {
   Napi::Value close_pass(const Napi::CallbackInfo& info);
   Napi::Value clear_gradients(const Napi::CallbackInfo& info);
   Napi::Value step(const Napi::CallbackInfo& info);
+  Napi::Value images_computed(const Napi::CallbackInfo& info);
   Napi::Value tokens_computed(const Napi::CallbackInfo& info);
 
   std::shared_ptr<JobQueue> queue_;

@@ -2,11 +2,25 @@
 
 namespace thoughtloop {
 
+void BatchBuilder::add_image_row(const Image& image, int64_t feature) {
+  auto& runs = batch_.image_runs;
+  if (runs.empty() || runs.back().image != &image ||
+      runs.back().first + runs.back().count != feature) {
+    runs.push_back({&image, feature, 0});
+  }
+  ++runs.back().count;
+  batch_.image_rows.push_back(std::ssize(batch_.tokens));
+}
+
 void BatchBuilder::add(const PrefixNode& node, int64_t count) {
   auto& [depths, spans, writes] = batch_.layout;
   const int64_t first_row = std::ssize(depths), last_row = first_row + count;
-  batch_.tokens.insert(batch_.tokens.end(), node.tokens.end() - count, node.tokens.end());
   for (int64_t depth = node.end() - count; depth < node.end(); ++depth) {
+    const auto [image, index] = node.prompt->feature_at(depth);
+    if (image) add_image_row(*image, index);
+    // An image's row is looked up like any other, and then overwritten.
+    batch_.tokens.push_back(image ? 0 : Prompt::id_of(node.tokens[depth - node.start]));
+    batch_.positions.push_back(node.prompt->position_at(depth));
     depths.push_back(static_cast<int32_t>(depth));
   }
   writes.push_back({node.kv.block, node.kv.offset + node.kv.length - count, count});

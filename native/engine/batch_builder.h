@@ -15,6 +15,8 @@ class BatchBuilder {
   Batch finish(std::vector<int64_t> output_rows) &&;
 
  private:
+  void add_image_row(const Image& image, int64_t feature);
+
   Batch batch_;
   std::unordered_map<const PrefixNode*, size_t> latest_spans_;
 };

@@ -13,6 +13,7 @@ Engine::Engine(DecoderConfig config, const WeightSource& source, Limits limits)
 void Engine::prepare_to_change_weights() {
   TORCH_CHECK(!pass_, "The weights cannot change during a training pass. Await it first.");
   sampler_.drain();
+  if (model_.features) model_.features->forget_adapted();
 }
 
 void Engine::install(Adapter adapter, ValueHead value_head) {
@@ -64,6 +65,7 @@ void Engine::open_pass(std::vector<ScoredSequence> sequences, PassOptions option
   TORCH_CHECK(!pass_, "This policy is already in a training pass. Await it first.");
   options.gradients = true;
   model_.decoder.prepare_backward();
+  if (model_.trains_tower()) model_.tower->prepare_backward();
   pass_.emplace(model_, std::move(sequences), options);
   pass_tokens_ += pass_->tokens_computed();
 }

@@ -43,6 +43,9 @@ class Engine {
 
   // How many tokens have passed forward through the model, in sampling and in passes.
   int64_t tokens_computed() const { return sampler_.tokens_computed() + pass_tokens_; }
+  int64_t images_computed() const {
+    return model_.features ? model_.features->images_computed() : 0;
+  }
 
  private:
   void prepare_to_change_weights();

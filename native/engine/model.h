@@ -1,5 +1,7 @@
 #pragma once
 
+#include "engine/feature_cache.h"
+#include "engine/prompt.h"
 #include "model/decoder.h"
 #include "model/value_head.h"
 
@@ -9,13 +11,19 @@ namespace thoughtloop {
 struct Limits {
   int64_t batch_tokens = 512;  // In a micro-batch, a piece of prompt or a decoding step.
   int64_t logit_bytes = int64_t{64} << 20;
-  int64_t cache_bytes = int64_t{2} << 30;  // The sampler's keys and values.
+  int64_t cache_bytes = int64_t{2} << 30;      // The sampler's keys and values.
+  int64_t feature_bytes = int64_t{512} << 20;  // The vision tower's outputs.
 };
 
 // The one set of weights that sampling and training share.
 struct Model {
-  Model(DecoderConfig config, const WeightSource& source, Limits bounds)
-      : decoder(std::move(config), source), value_head(decoder.config), limits(bounds) {}
+  Model(DecoderConfig config, const WeightSource& source, Limits bounds);
+  Model(const Model&) = delete;
+
+  // The decoder's forward pass, with the batch's images filled in.
+  at::Tensor forward(const Batch& batch, bool use_adapter, DecoderTape* tape = nullptr) const;
+
+  bool trains_tower() const { return tower && adapter && tower->is_adapted_by(&*adapter); }
 
   // Calls `visit(first_row, logits)` on chunks of rows, so that all logits never exist at once.
   template <typename Visit>
@@ -31,28 +39,17 @@ struct Model {
   }
 
   // Throws unless every id is in the vocabulary.
-  void check_ids(const std::vector<int32_t>& ids, const char* what) const {
-    for (const int32_t id : ids) {
-      TORCH_CHECK_VALUE(id >= 0 && id < decoder.config.vocabulary, "Token id ", id, " in ", what,
-                        " is out of range: this model's ids run from 0 to ",
-                        decoder.config.vocabulary - 1, ". Encode text with the same policy.");
-    }
-  }
+  void check_ids(const std::vector<int32_t>& ids, const char* what) const;
 
-  // Throws unless the model can read `prompt` and then write `reply_length` tokens.
-  void check_prompt(const std::vector<int32_t>& prompt, int64_t reply_length) const {
-    TORCH_CHECK_VALUE(!prompt.empty(), "A prompt needs at least one token.");
-    TORCH_CHECK_VALUE(reply_length <= decoder.config.context - std::ssize(prompt), "A prompt of ",
-                      prompt.size(), " tokens with a reply of ", reply_length,
-                      " is too long for this model's context of ", decoder.config.context,
-                      ". Shorten the prompt or lower maxNewTokens.");
-    check_ids(prompt, "a prompt");
-  }
+  // Throws unless the model can read `input` and then write `reply_length` tokens.
+  std::shared_ptr<Prompt> place(const PromptInput& input, int64_t reply_length) const;
 
   Decoder decoder;
   std::optional<Adapter> adapter;
   ValueHead value_head;
   Limits limits;
+  std::optional<VisionTower> tower;
+  std::unique_ptr<FeatureCache> features;  // Null without a tower.
 };
 
 }  // namespace thoughtloop

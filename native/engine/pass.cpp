@@ -6,15 +6,19 @@
 namespace thoughtloop {
 namespace {
 
-std::vector<ScoredSequence> checked(const Model& model, std::vector<ScoredSequence> sequences,
-                                    const PassOptions& options) {
+// Throws unless every sequence can be scored.
+std::vector<std::shared_ptr<const Prompt>> place_prompts(
+    const Model& model, const std::vector<ScoredSequence>& sequences, const PassOptions& options) {
   TORCH_CHECK_VALUE(options.temperature > 0 && std::isfinite(options.temperature),
                     "Scoring and training need a temperature above 0.");
   TORCH_CHECK_VALUE(!options.gradients || (model.adapter && options.use_adapter),
                     "There is nothing to train: create or load an adapter first.");
+  std::vector<std::shared_ptr<const Prompt>> prompts;
   for (const auto& [prompt, tokens, mask] : sequences) {
     TORCH_CHECK_VALUE(!tokens.empty(), "A reply to score needs at least one token.");
-    model.check_prompt(prompt, std::ssize(tokens));
+    const auto placed = model.place(prompt, std::ssize(tokens));
+    prompts.push_back(placed);
+    if (options.isolated) placed->isolate(std::ssize(prompts));
     model.check_ids(tokens, "a reply");
     mask.check(model);
     for (int64_t position = 0; options.gradients && position < std::ssize(tokens); ++position) {
@@ -23,16 +27,16 @@ std::vector<ScoredSequence> checked(const Model& model, std::vector<ScoredSequen
                         ", where its mask bars it. Train with the mask that it was sampled under.");
     }
   }
-  return sequences;
+  return prompts;
 }
 
 }  // namespace
 
 Pass::Pass(const Model& model, std::vector<ScoredSequence> sequences, PassOptions options)
     : model_(model),
-      sequences_(checked(model, std::move(sequences), options)),
+      sequences_(std::move(sequences)),
       options_(options),
-      plan_(sequences_, model.limits.batch_tokens) {}
+      plan_(sequences_, place_prompts(model, sequences_, options), model.limits.batch_tokens) {}
 
 void Pass::open(size_t index) {
   const Segment& segment = plan_.segments[index];
@@ -41,9 +45,8 @@ void Pass::open(size_t index) {
                                                decoder.config.device);
   OpenSegment& opened = open_[index];
   opened.batch = batch_of(segment.nodes, block, segment.output_rows);
-  opened.hidden = decoder.forward(
-      opened.batch, options_.use_adapter && model_.adapter ? &*model_.adapter : nullptr,
-      options_.gradients ? &opened.tape : nullptr);
+  opened.hidden = model_.forward(opened.batch, options_.use_adapter,
+                                 options_.gradients ? &opened.tape : nullptr);
   if (options_.gradients) {
     block->track_gradients();
     opened.hidden_grad = allocate(opened.hidden.sizes(), decoder.config.device).zero_();
@@ -149,6 +152,23 @@ void Pass::backward(const PerToken& derivatives) {
   release();
 }
 
+void Pass::close(OpenSegment& segment) {
+  const auto grads = model_.decoder.backward(segment.batch, *model_.adapter,
+                                             std::move(segment.tape), segment.hidden_grad);
+  if (!model_.trains_tower()) return;
+  int64_t row = 0;
+  for (const auto& [image, first, count] : segment.batch.image_runs) {
+    auto& [whose, sum] = feature_grads_[image->digest];
+    if (!whose) {
+      whose = image;
+      sum = grads.new_zeros(
+          {grads.size(0), image->tokens(*model_.decoder.config.vision), grads.size(2)});
+    }
+    sum.narrow(1, first, count).add_(grads.narrow(1, row, count));
+    row += count;
+  }
+}
+
 void Pass::release() {
   TORCH_CHECK(pending_, "There is no micro-batch to release.");
   pending_.reset();
@@ -156,12 +176,13 @@ void Pass::release() {
   for (auto at = open_.end(); at != open_.begin();) {
     auto& [index, opened] = *--at;
     if (plan_.segments[index].last_micro_batch != next_) continue;
-    if (opened.has_gradient) {
-      model_.decoder.backward(opened.batch, *model_.adapter, std::move(opened.tape),
-                              opened.hidden_grad);
-    }
+    if (opened.has_gradient) close(opened);
     for (PrefixNode* node : plan_.segments[index].nodes) node->kv = {};
     at = open_.erase(at);
+  }
+  if (next_ + 1 == plan_.micro_batches.size()) {
+    for (const auto& [digest, each] : feature_grads_)
+      model_.tower->backward(*each.first, *model_.adapter, each.second);
   }
   ++next_;
 }

@@ -10,6 +10,7 @@ struct PassOptions {
   bool gradients = false;
   bool entropy_gradients = false;  // Costs one more product with the unembedding.
   bool detach_value = true;        // Keeps the value loss from reaching the adapter.
+  bool isolated = false;           // Sequences share no prefix.
 };
 
 // A number for each reply token of a micro-batch's sequences, in their order.
@@ -64,6 +65,7 @@ class Pass {
   };
 
   void open(size_t segment);
+  void close(OpenSegment& segment);
   at::Tensor gather_hidden(const MicroBatchPlan& plan) const;
   PerToken score(const MicroBatchPlan& plan, Pending& pending) const;
   at::Tensor hidden_gradient(const PerToken& derivatives) const;
@@ -73,6 +75,8 @@ class Pass {
   const PassOptions options_;
   PassPlan plan_;
   std::map<size_t, OpenSegment> open_;
+  // By digest. The tower runs backward once for each image, when the pass is done.
+  std::map<int64_t, std::pair<const Image*, at::Tensor>> feature_grads_;
   size_t next_ = 0;
   std::optional<Pending> pending_;
 };

@@ -18,13 +18,15 @@ struct Placement {
 using Placements = std::unordered_map<const PrefixNode*, Placement>;
 
 // A token is read from the position before it, so a reply's last token is never an input.
-std::vector<int32_t> inputs_of(const ScoredSequence& sequence) {
-  auto inputs = sequence.prompt;
+std::vector<Key> inputs_of(const Prompt& prompt, const ScoredSequence& sequence) {
+  auto inputs = prompt.keys;
   inputs.insert(inputs.end(), sequence.tokens.begin(), sequence.tokens.end() - 1);
   return inputs;
 }
 
-int64_t first_read(const ScoredSequence& sequence) { return std::ssize(sequence.prompt) - 1; }
+int64_t first_read(const ScoredSequence& sequence) {
+  return std::ssize(sequence.prompt.tokens) - 1;
+}
 
 void add_segment(std::vector<Segment>& segments, const std::vector<PrefixNode*>& nodes,
                  Placements& placements) {
@@ -47,11 +49,14 @@ void add_segment(std::vector<Segment>& segments, const std::vector<PrefixNode*>&
 
 }  // namespace
 
-PassPlan::PassPlan(const std::vector<ScoredSequence>& sequences, int64_t batch_tokens) {
-  std::vector<std::vector<int32_t>> inputs;
+PassPlan::PassPlan(const std::vector<ScoredSequence>& sequences,
+                   const std::vector<std::shared_ptr<const Prompt>>& prompts,
+                   int64_t batch_tokens) {
+  std::vector<std::vector<Key>> inputs;
   std::vector<PrefixNode*> ends;
-  for (const auto& sequence : sequences) {
-    ends.push_back(tree.insert(tree.root(), inputs.emplace_back(inputs_of(sequence))));
+  for (size_t index = 0; index < sequences.size(); ++index) {
+    inputs.push_back(inputs_of(*prompts[index], sequences[index]));
+    ends.push_back(tree.insert(tree.root(), inputs.back(), prompts[index]));
   }
   // Sorted sequences walk the tree depth first, so a shared prefix is needed for one stretch.
   std::vector<int32_t> order(sequences.size());

@@ -9,7 +9,7 @@ namespace thoughtloop {
 
 // A prompt and a reply to score.
 struct ScoredSequence {
-  std::vector<int32_t> prompt;
+  PromptInput prompt;
   std::vector<int32_t> tokens;
   TokenMask mask;
 };
@@ -37,7 +37,8 @@ struct MicroBatchPlan {
 
 struct PassPlan {
   // A micro-batch brings about `batch_tokens` new tokens, unless one sequence alone has more.
-  PassPlan(const std::vector<ScoredSequence>& sequences, int64_t batch_tokens);
+  PassPlan(const std::vector<ScoredSequence>& sequences,
+           const std::vector<std::shared_ptr<const Prompt>>& prompts, int64_t batch_tokens);
 
   PrefixTree tree;
   std::vector<Segment> segments;

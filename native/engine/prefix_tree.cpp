@@ -2,23 +2,26 @@
 
 namespace thoughtloop {
 
-PrefixNode* PrefixTree::attach(PrefixNode* parent, std::span<const int32_t> tokens) {
+PrefixNode* PrefixTree::attach(PrefixNode* parent, std::span<const Key> tokens,
+                               const std::shared_ptr<const Prompt>& prompt) {
   auto owned = std::make_unique<PrefixNode>();
   PrefixNode* node = owned.get();
   nodes_.emplace(node, std::move(owned));
   node->tokens.assign(tokens.begin(), tokens.end());
+  node->prompt = prompt;
   node->start = parent->end();
   node->parent = parent;
   parent->children[tokens[0]] = node;
   return node;
 }
 
-PrefixNode* PrefixTree::insert(PrefixNode* from, std::span<const int32_t> tokens) {
+PrefixNode* PrefixTree::insert(PrefixNode* from, std::span<const Key> tokens,
+                               const std::shared_ptr<const Prompt>& prompt) {
   while (!tokens.empty()) {
     const auto found = from->children.find(tokens[0]);
     if (found == from->children.end()) {
       tokens_added_ += std::ssize(tokens);
-      return attach(from, tokens);
+      return attach(from, tokens, prompt);
     }
     PrefixNode* child = found->second;
     const int64_t shared = std::ranges::mismatch(tokens, child->tokens).in1 - tokens.begin();
@@ -29,7 +32,7 @@ PrefixNode* PrefixTree::insert(PrefixNode* from, std::span<const int32_t> tokens
 }
 
 PrefixNode* PrefixTree::split(PrefixNode* node, int64_t length) {
-  PrefixNode* upper = attach(node->parent, std::span(node->tokens).first(length));
+  PrefixNode* upper = attach(node->parent, std::span(node->tokens).first(length), node->prompt);
   node->tokens.erase(node->tokens.begin(), node->tokens.begin() + length);
   node->start += length;
   node->parent = upper;

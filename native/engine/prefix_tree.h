@@ -3,6 +3,7 @@
 #include <map>
 #include <span>
 
+#include "engine/prompt.h"
 #include "kernels/kv_block.h"
 
 namespace thoughtloop {
@@ -12,12 +13,14 @@ namespace thoughtloop {
 struct PrefixNode {
   int64_t end() const { return start + std::ssize(tokens); }
 
-  std::vector<int32_t> tokens;
+  std::vector<Key> tokens;
+  // Of some sequence that passes through here. It says where the tokens stand and what they show.
+  std::shared_ptr<const Prompt> prompt;
   int64_t start = 0;  // The depth of the first token.
   PrefixNode* parent = nullptr;
-  std::map<int32_t, PrefixNode*> children;  // By first token.
-  KvRange kv;                               // Has no block until the tokens pass through the model.
-  int64_t users = 0;                        // Sequences that end here and still need it.
+  std::map<Key, PrefixNode*> children;  // By first token.
+  KvRange kv;                           // Has no block until the tokens pass through the model.
+  int64_t users = 0;                    // Sequences that end here and still need it.
   int64_t last_used = 0;
 };
 
@@ -29,7 +32,8 @@ class PrefixTree {
   PrefixNode* root() { return &root_; }
 
   // The node at which `tokens` end when they follow `from`. Adds to the tree what it lacks.
-  PrefixNode* insert(PrefixNode* from, std::span<const int32_t> tokens);
+  PrefixNode* insert(PrefixNode* from, std::span<const Key> tokens,
+                     const std::shared_ptr<const Prompt>& prompt);
 
   // Moves the node's first `length` tokens into a new parent, and returns that.
   PrefixNode* split(PrefixNode* node, int64_t length);
@@ -41,7 +45,8 @@ class PrefixTree {
   int64_t tokens_added() const { return tokens_added_; }
 
  private:
-  PrefixNode* attach(PrefixNode* parent, std::span<const int32_t> tokens);
+  PrefixNode* attach(PrefixNode* parent, std::span<const Key> tokens,
+                     const std::shared_ptr<const Prompt>& prompt);
 
   PrefixNode root_;
   // Flat, so that freeing a deep tree does not recurse.

@@ -13,6 +13,7 @@ struct SampleSettings {
   TokenMask mask;
   std::vector<int32_t> stop_tokens;
   std::vector<std::string> stop_strings;  // Not heeded within the mask's `early_length`.
+  bool isolated = false;  // Each token costs a whole pass, with nothing cached or shared.
 };
 
 enum class StopReason { kStopToken, kStopString, kLength, kAborted };
@@ -28,7 +29,7 @@ struct Sample {
 
 struct SampleRequest {
   int64_t id = 0;  // The caller's, to abort by.
-  std::shared_ptr<const std::vector<int32_t>> prompt;
+  std::shared_ptr<const PromptInput> prompt;
   std::shared_ptr<const SampleSettings> settings;
   uint64_t seed = 0;  // With the weights, prompt and settings, this alone decides the sample.
   // Exactly one is called, once.

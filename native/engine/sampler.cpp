@@ -29,7 +29,6 @@ void Sampler::check(const SampleRequest& request) const {
   const SampleSettings& s = *request.settings;
   TORCH_CHECK_VALUE(s.max_new_tokens > 0 && s.temperature >= 0 && s.top_p > 0 && s.top_k >= 0,
                     "Sampling needs maxNewTokens > 0, temperature >= 0, topP > 0 and topK >= 0.");
-  model_.check_prompt(*request.prompt, s.max_new_tokens);
   model_.check_ids(s.stop_tokens, "the stop tokens");
   s.mask.check(model_);
   TORCH_CHECK(s.stop_strings.empty() || !token_bytes_.empty(),
@@ -38,7 +37,27 @@ void Sampler::check(const SampleRequest& request) const {
 
 void Sampler::add(SampleRequest request) {
   check(request);
-  waiting_.emplace_back().request = std::move(request);
+  const bool repeats = !waiting_.empty() && waiting_.back().request.prompt == request.prompt &&
+                       waiting_.back().request.settings == request.settings &&
+                       !request.settings->isolated;
+  auto prompt = repeats ? waiting_.back().prompt
+                        : model_.place(*request.prompt, request.settings->max_new_tokens);
+  Sequence& sequence = waiting_.emplace_back();
+  sequence.request = std::move(request);
+  sequence.prompt = std::move(prompt);
+  if (sequence.request.settings->isolated) isolate(sequence);
+}
+
+// Starts the sequence again from nothing, with its latest token as part of the prompt.
+void Sampler::isolate(Sequence& sequence) {
+  auto prompt = std::make_shared<Prompt>(*sequence.prompt);
+  if (sequence.context) {
+    prompt->keys.push_back(sequence.sample.tokens.back());
+    --std::exchange(sequence.context, nullptr)->users;
+    sequence.tail.clear();
+  }
+  prompt->isolate(++salt_);
+  sequence.prompt = std::move(prompt);
 }
 
 void Sampler::abort(int64_t id) {
@@ -91,9 +110,9 @@ void Sampler::admit() {
     Sequence& next = waiting_.front();
     if (!next.context) {
       PrefixTree& tree = cache_.tree();
-      const std::span prompt(*next.request.prompt);
+      const std::span keys(next.prompt->keys);
       const int64_t before = tree.tokens_added();
-      next.context = tree.insert(tree.root(), prompt.first(prompt.size() - 1));
+      next.context = tree.insert(tree.root(), keys.first(keys.size() - 1), next.prompt);
       next.unread_prompt = tree.tokens_added() - before;
       ++next.context->users;
     }
@@ -103,7 +122,7 @@ void Sampler::admit() {
     admitted.splice(admitted.end(), waiting_, waiting_.begin());
   }
   const auto by_prompt = [](const Sequence& a, const Sequence& b) {
-    return *a.request.prompt < *b.request.prompt;
+    return a.prompt->keys < b.prompt->keys;
   };
   admitted.sort(by_prompt);
   live_.merge(admitted, by_prompt);
@@ -125,6 +144,8 @@ bool Sampler::read_prompts() {
   }
   if (nodes.empty()) return false;
   forward(batch_of(nodes, cache_.new_block(count_tokens(nodes)), {}));
+  // The cache has no budget for pixels.
+  for (PrefixNode* node : nodes) node->prompt.reset();
   return true;
 }
 
@@ -137,11 +158,12 @@ const PrefixNode& Sampler::extend(Sequence& sequence) {
     const int64_t left = sequence.request.settings->max_new_tokens - std::ssize(drawn);
     PrefixNode& node = tail.emplace_back();
     node.parent = parent;
+    node.prompt = sequence.prompt;
     node.start = parent->end();
     node.kv.block = cache_.new_block(std::min(left, kReplyBlockSlots));
     sequence.unread_prompt = 0;
   }
-  tail.back().tokens.push_back(drawn.empty() ? sequence.request.prompt->back() : drawn.back());
+  tail.back().tokens.push_back(drawn.empty() ? sequence.prompt->keys.back() : drawn.back());
   ++tail.back().kv.length;
   return tail.back();
 }
@@ -170,6 +192,7 @@ void Sampler::decode() {
   });
 
   size_t row = 0;
+  bool litters = false;  // Whether the cache now holds prefixes that nothing will ask for.
   for (auto sequence = live_.begin(); sequence != live_.end(); ++row) {
     TORCH_CHECK(std::isfinite(drawn[row].log_prob),
                 "The model's logits are not finite. Its weights are damaged or training has "
@@ -181,8 +204,16 @@ void Sampler::decode() {
     sample.values.push_back(values[row]);
     const auto reason = stop_reason(*sequence);
     if (reason) finish(*sequence, *reason);
-    sequence = reason ? live_.erase(sequence) : std::next(sequence);
+    const auto done = sequence++;
+    if (reason) {
+      live_.erase(done);
+    } else if (done->request.settings->isolated) {
+      isolate(*done);
+      waiting_.splice(waiting_.end(), live_, done);
+      litters = true;
+    }
   }
+  if (litters) cache_.clear();
 }
 
 std::optional<StopReason> Sampler::stop_reason(Sequence& sequence) const {
@@ -210,7 +241,7 @@ void Sampler::finish(Sequence& sequence, StopReason reason) {
   if (PrefixNode* node = sequence.context) {
     --node->users;
     for (const PrefixNode& part : sequence.tail) {
-      node = cache_.tree().insert(node, part.tokens);
+      node = cache_.tree().insert(node, part.tokens, nullptr);
       // The tree may hold some of these tokens already, or be waiting to read them as a prompt.
       for (PrefixNode* at = node; at->parent && at->start >= part.start; at = at->parent) {
         if (!at->kv.block) at->kv = {part.kv.block, at->start - part.start, std::ssize(at->tokens)};
@@ -224,7 +255,7 @@ void Sampler::finish(Sequence& sequence, StopReason reason) {
 
 at::Tensor Sampler::forward(const Batch& batch) {
   tokens_computed_ += std::ssize(batch.tokens);
-  return model_.decoder.forward(batch, model_.adapter ? &*model_.adapter : nullptr);
+  return model_.forward(batch, true);
 }
 
 }  // namespace thoughtloop

@@ -35,6 +35,7 @@ class Sampler {
  private:
   struct Sequence {
     SampleRequest request;
+    std::shared_ptr<const Prompt> prompt;
     // The prompt but for its last token, which is the first to be decoded. So the cache holds no
     // hidden states, and a cached prompt needs no special case.
     PrefixNode* context = nullptr;
@@ -46,6 +47,7 @@ class Sampler {
   using Sequences = std::list<Sequence>;
 
   void check(const SampleRequest& request) const;
+  void isolate(Sequence& sequence);
   void admit();
   bool read_prompts();
   void decode();
@@ -60,6 +62,7 @@ class Sampler {
   Sequences waiting_;
   Sequences live_;  // In order of prompt, which is the tree's depth-first order.
   int64_t tokens_computed_ = 0;
+  int64_t salt_ = 0;
 };
 
 }  // namespace thoughtloop

@@ -27,8 +27,7 @@ class Arena final : public c10::Allocator {
   c10::DataPtr allocate(size_t bytes) override {
     const size_t size = round_up(std::max<size_t>(bytes, 1), kAlignment);
     const std::lock_guard lock(mutex_);
-    auto hole = std::ranges::find_if(holes_, [&](const auto& each) { return each.second >= size; });
-    if (hole == holes_.end()) hole = map_region(size);
+    const auto hole = find_hole(size);
     const auto [address, room] = *hole;
     holes_.erase(hole);
     if (room > size) holes_.emplace(address + size, room - size);
@@ -54,6 +53,17 @@ class Arena final : public c10::Allocator {
  private:
   using Holes = std::map<char*, size_t>;
 
+  // The oldest region first, as its pages are touched already. A new one tends to lie below it.
+  Holes::iterator find_hole(size_t size) {
+    for (const auto& [start, end] : regions_) {
+      for (auto hole = holes_.lower_bound(start); hole != holes_.end() && hole->first < end;
+           ++hole) {
+        if (hole->second >= size) return hole;
+      }
+    }
+    return map_region(size);
+  }
+
   Holes::iterator map_region(size_t at_least) {
     const size_t size = round_up(at_least, kRegion);
     void* start = mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
@@ -62,7 +72,9 @@ class Arena final : public c10::Allocator {
 #ifdef MADV_HUGEPAGE
     madvise(start, size, MADV_HUGEPAGE);
 #endif
-    return holes_.emplace(static_cast<char*>(start), size).first;
+    char* first = static_cast<char*>(start);
+    regions_.emplace_back(first, first + size);
+    return holes_.emplace(first, size).first;
   }
 
   void free(char* address) {
@@ -80,6 +92,7 @@ class Arena final : public c10::Allocator {
   }
 
   std::mutex mutex_;
+  std::vector<std::pair<char*, char*>> regions_;
   Holes holes_;
   std::unordered_map<char*, size_t> used_;
 };

@@ -28,15 +28,15 @@ void turn(const at::Tensor& heads, const Rotation& rotation, float direction) {
 
 }  // namespace
 
-Rotation rotation_at(const std::vector<int32_t>& positions, const std::vector<float>& frequencies,
-                     float scale, at::Device device) {
+Rotation rotation_at(const std::vector<Position>& positions, const std::vector<float>& frequencies,
+                     const std::vector<int32_t>& axes, float scale, at::Device device) {
   const auto both = allocate({2, std::ssize(positions), std::ssize(frequencies)}, at::kCPU);
   float* cos = both.data_ptr<float>();
   float* sin = cos + both.stride(0);
-  for (const int32_t position : positions) {
-    for (const float frequency : frequencies) {
+  for (const Position& position : positions) {
+    for (size_t pair = 0; pair < frequencies.size(); ++pair) {
       // The angle is float32 because it was when the model was trained.
-      const float angle = static_cast<float>(position) * frequency;
+      const float angle = static_cast<float>(position[axes[pair]]) * frequencies[pair];
       *cos++ = std::cos(angle) * scale;
       *sin++ = std::sin(angle) * scale;
     }

@@ -10,8 +10,12 @@ struct Rotation {
   at::Tensor sin;
 };
 
-Rotation rotation_at(const std::vector<int32_t>& positions, const std::vector<float>& frequencies,
-                     float scale, at::Device device);
+// Time, row and column. Text has one number for all three.
+using Position = std::array<int32_t, 3>;
+
+// `axes` says which of a position's numbers each frequency turns with.
+Rotation rotation_at(const std::vector<Position>& positions, const std::vector<float>& frequencies,
+                     const std::vector<int32_t>& axes, float scale, at::Device device);
 
 // Turns `heads` [rows, heads * head_dim] in place.
 void rotate(const at::Tensor& heads, const Rotation& rotation);

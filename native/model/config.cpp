@@ -1,11 +1,37 @@
 #include "model/config.h"
 
 namespace thoughtloop {
+namespace {
 
-std::string layer_path(int64_t layer) { return c10::str("model.layers.", layer, "."); }
+void check_sizes(std::initializer_list<int64_t> sizes, int64_t most) {
+  for (const int64_t size : sizes) {
+    TORCH_CHECK_VALUE(size > 0 && size <= most, "A size in the model's config is ", size,
+                      ", and must be from 1 to ", most, ".");
+  }
+}
+
+void check_vision(const VisionConfig& v, int64_t decoder_layers) {
+  check_sizes({v.width, v.intermediate}, 1 << 24);
+  check_sizes({v.layers, v.heads, v.patch, v.merge, v.frames}, 4096);
+  const int64_t head_unit = v.family == VisionFamily::kIdefics3 ? 1 : 4;
+  TORCH_CHECK_VALUE(v.width % (v.heads * head_unit) == 0,
+                    "The vision tower's width does not divide among its heads.");
+  TORCH_CHECK_VALUE(v.pixel_scale.size() == 3 && v.pixel_offset.size() == 3,
+                    "Images need a mean and a deviation for three channels.");
+  TORCH_CHECK_VALUE(
+      std::ssize(v.deepstack_layers) < decoder_layers &&
+          std::ranges::all_of(v.deepstack_layers, [&](int64_t each) { return each < v.layers; }),
+      "deepstack_visual_indexes must name layers of the tower, and fewer than the decoder has.");
+}
+
+}  // namespace
+
+std::string layer_path(const DecoderConfig& c, int64_t layer) {
+  return c10::str(c.root, "layers.", layer, ".");
+}
 
 ProjectionShape projection_shape(const DecoderConfig& c, int64_t layer, Projection projection) {
-  const auto attention = layer_path(layer) + "self_attn.", mlp = layer_path(layer) + "mlp.";
+  const auto attention = layer_path(c, layer) + "self_attn.", mlp = layer_path(c, layer) + "mlp.";
   const int64_t queries = c.heads * c.head_dim, keys = c.kv_heads * c.head_dim;
   switch (projection) {
     case kQkv:
@@ -26,11 +52,14 @@ ProjectionShape projection_shape(const DecoderConfig& c, int64_t layer, Projecti
 }
 
 void check_config(const DecoderConfig& c) {
-  for (const int64_t size : {c.vocabulary, c.hidden, c.intermediate, c.layers, c.heads, c.kv_heads,
-                             c.head_dim, c.context}) {
-    TORCH_CHECK_VALUE(size > 0 && size <= 1 << 24, "A model's sizes must be from 1 to 2^24, not ",
-                      size, ".");
-  }
+  check_sizes({c.vocabulary, c.hidden, c.intermediate, c.heads, c.kv_heads, c.head_dim, c.context},
+              1 << 24);
+  check_sizes({c.layers}, 4096);
+  if (c.vision) check_vision(*c.vision, c.layers);
+  TORCH_CHECK_VALUE(
+      c.rope_axes.size() == c.rope_frequencies.size() &&
+          std::ranges::all_of(c.rope_axes, [](int32_t axis) { return axis >= 0 && axis < 3; }),
+      "mrope_section must share out the model's rotary frequencies among three axes.");
   TORCH_CHECK_VALUE(c.heads % c.kv_heads == 0, "The model's ", c.heads,
                     " attention heads do not divide among its ", c.kv_heads, " key heads.");
   TORCH_CHECK_VALUE(2 * std::ssize(c.rope_frequencies) == c.head_dim,

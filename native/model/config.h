@@ -1,6 +1,6 @@
 #pragma once
 
-#include <ATen/ATen.h>
+#include "model/vision_config.h"
 
 namespace thoughtloop {
 
@@ -21,9 +21,12 @@ struct DecoderConfig {
   bool qk_norm;
   bool tied_embeddings;
   std::vector<float> rope_frequencies;
+  std::vector<int32_t> rope_axes;  // For each frequency: 0 for time, 1 for row, 2 for column.
   float rope_scale;
   at::ScalarType dtype;  // Of the products with frozen weights. All else is float32.
   at::Device device;
+  std::string root = "model.";  // Of the decoder's tensors in the checkpoint.
+  std::optional<VisionConfig> vision;
 };
 
 // A layer has four linear maps. Those of a checkpoint that read the same input are fused in one.
@@ -39,7 +42,7 @@ struct ProjectionShape {
   std::vector<Module> modules;
 };
 
-std::string layer_path(int64_t layer);
+std::string layer_path(const DecoderConfig& config, int64_t layer);
 
 ProjectionShape projection_shape(const DecoderConfig& config, int64_t layer, Projection projection);
 

@@ -7,10 +7,10 @@ namespace thoughtloop {
 Decoder::Decoder(DecoderConfig settings, const WeightSource& source) : config(std::move(settings)) {
   check_config(config);
   {
-    const auto read = [&](const char* name) {
+    const auto read = [&](const std::string& name) {
       return source.read(name, {config.vocabulary, config.hidden});
     };
-    const auto embedding = read("model.embed_tokens.weight");
+    const auto embedding = read(config.root + "embed_tokens.weight");
     embedding_.emplace(embedding, config.dtype, config.device);
     // A checkpoint that claims to be tied but holds two different matrices is not tied.
     if (!config.tied_embeddings || source.has("lm_head.weight")) {
@@ -20,7 +20,7 @@ Decoder::Decoder(DecoderConfig settings, const WeightSource& source) : config(st
   }
   for (int64_t layer = 0; layer < config.layers; ++layer)
     layers_.emplace_back(config, layer, source);
-  final_norm_ = read_norm(source, "model.norm", config.hidden, config.device);
+  final_norm_ = read_norm(source, config.root + "norm", config.hidden, config.device);
 }
 
 at::Tensor Decoder::kept_rows(const Batch& batch, int64_t layer) const {
@@ -29,11 +29,16 @@ at::Tensor Decoder::kept_rows(const Batch& batch, int64_t layer) const {
   return drops_rows ? to_tensor(batch.output_rows, config.device) : at::Tensor{};
 }
 
-at::Tensor Decoder::forward(const Batch& batch, const Adapter* adapter, DecoderTape* tape) const {
-  const auto rotation =
-      rotation_at(batch.layout.depths, config.rope_frequencies, config.rope_scale, config.device);
+at::Tensor Decoder::forward(const Batch& batch, const at::Tensor& features, const Adapter* adapter,
+                            DecoderTape* tape) const {
+  const auto rotation = rotation_at(batch.positions, config.rope_frequencies, config.rope_axes,
+                                    config.rope_scale, config.device);
   auto x = embedding_->rows(batch.tokens);
   for (int64_t layer = 0; layer < config.layers; ++layer) {
+    if (features.defined() && layer < features.size(0)) {
+      const auto rows = to_tensor(batch.image_rows, config.device);
+      layer == 0 ? x.index_copy_(0, rows, features[0]) : x.index_add_(0, rows, features[layer]);
+    }
     LayerTape discarded;
     x = layers_[layer].forward(x, {batch.layout, rotation, adapter}, kept_rows(batch, layer),
                                tape ? tape->layers.emplace_back() : discarded);
@@ -50,15 +55,20 @@ void Decoder::prepare_backward() {
   for (DecoderLayer& layer : layers_) layer.prepare_backward();
 }
 
-void Decoder::backward(const Batch& batch, const Adapter& adapter, DecoderTape tape,
-                       const at::Tensor& hidden_grad) const {
+at::Tensor Decoder::backward(const Batch& batch, const Adapter& adapter, DecoderTape tape,
+                             const at::Tensor& hidden_grad) const {
   auto grad = allocate(hidden_grad.sizes(), config.device).zero_();
   rms_norm_backward(hidden_grad, tape.last, final_norm_, config.norm_eps, grad);
+  const size_t levels = batch.image_rows.empty() ? 0 : config.vision->deepstack_layers.size() + 1;
+  std::vector<at::Tensor> feature_grads(levels);
   for (int64_t layer = config.layers - 1; layer >= 0; --layer) {
     grad = layers_[layer].backward(grad, {batch.layout, tape.rotation, &adapter},
                                    kept_rows(batch, layer), tape.layers.back());
     tape.layers.pop_back();
+    if (layer < std::ssize(feature_grads))
+      feature_grads[layer] = select_rows(grad, to_tensor(batch.image_rows, config.device));
   }
+  return levels == 0 ? at::Tensor{} : at::stack(feature_grads);
 }
 
 }  // namespace thoughtloop

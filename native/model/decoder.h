@@ -1,12 +1,23 @@
 #pragma once
 
 #include "model/decoder_layer.h"
+#include "model/image.h"
 
 namespace thoughtloop {
 
 // Tokens to pass through the model together, a row each. There is no padding.
 struct Batch {
+  // Consecutive features of one image.
+  struct ImageRun {
+    const Image* image;
+    int64_t first;
+    int64_t count;
+  };
+
   std::vector<int32_t> tokens;
+  std::vector<Position> positions;
+  std::vector<int64_t> image_rows;
+  std::vector<ImageRun> image_runs;  // What fills those rows, in order.
   AttentionLayout layout;
   std::vector<int64_t> output_rows;  // Ascending. Only these need the last layer's MLP.
 };
@@ -23,15 +34,18 @@ class Decoder {
   Decoder(DecoderConfig config, const WeightSource& source);
 
   // Stores the rows' keys and values, and returns the final normalised hidden states of the
-  // output rows. With a `tape`, `backward` can follow.
-  at::Tensor forward(const Batch& batch, const Adapter* adapter, DecoderTape* tape = nullptr) const;
+  // output rows. With a `tape`, `backward` can follow. `features` [levels, image rows, hidden] is
+  // undefined if there are none.
+  at::Tensor forward(const Batch& batch, const at::Tensor& features, const Adapter* adapter,
+                     DecoderTape* tape = nullptr) const;
 
   // Must come before any gradient is taken. Only the first call costs anything.
   void prepare_backward();
 
-  // Adds to the adapter's gradients, and to those of the keys and values that the rows saw.
-  void backward(const Batch& batch, const Adapter& adapter, DecoderTape tape,
-                const at::Tensor& hidden_grad) const;
+  // Adds to the adapter's gradients, and to those of the keys and values that the rows saw. Returns
+  // the gradient of `features`.
+  at::Tensor backward(const Batch& batch, const Adapter& adapter, DecoderTape tape,
+                      const at::Tensor& hidden_grad) const;
 
   // [vocabulary, hidden]
   const PackedWeight& unembedding() const { return unembedding_ ? *unembedding_ : *embedding_; }

@@ -28,7 +28,7 @@ DecoderLayer::DecoderLayer(const DecoderConfig& c, int64_t index, const WeightSo
       query_width_(c.heads * c.head_dim),
       key_width_(c.kv_heads * c.head_dim) {
   const auto norm = [&](const char* name, int64_t size) {
-    return read_norm(source, layer_path(index) + name, size, c.device);
+    return read_norm(source, layer_path(c, index) + name, size, c.device);
   };
   attention_norm_ = norm("input_layernorm", c.hidden);
   mlp_norm_ = norm("post_attention_layernorm", c.hidden);

@@ -43,7 +43,7 @@ class DecoderLayer {
 
  private:
   const Lora* lora(const LayerInputs& inputs, Projection projection) const {
-    return inputs.adapter ? inputs.adapter->find(index_, projection) : nullptr;
+    return inputs.adapter ? inputs.adapter->find(index_ * kProjectionCount + projection) : nullptr;
   }
 
   int64_t index_;

@@ -3,20 +3,12 @@
 #include <ATen/CPUGeneratorImpl.h>
 
 #include "kernels/matmul.h"
+#include "model/vision_layout.h"
 
 namespace thoughtloop {
 namespace {
 
 constexpr int64_t kMaxRank = 4096;
-
-std::vector<ProjectionShape> all_projections(const DecoderConfig& config) {
-  std::vector<ProjectionShape> shapes;
-  for (int64_t index = 0; index < config.layers * kProjectionCount; ++index) {
-    shapes.push_back(projection_shape(config, index / kProjectionCount,
-                                      static_cast<Projection>(index % kProjectionCount)));
-  }
-  return shapes;
-}
 
 int64_t total_rank(const ProjectionShape& shape, const LoraTargets& targets) {
   int64_t rank = 0;
@@ -111,8 +103,8 @@ Adapter::Adapter(const DecoderConfig& config, const LoraTargets& targets)
   }
 }
 
-const Lora* Adapter::find(int64_t layer, Projection projection) const {
-  const auto& lora = loras_[layer * kProjectionCount + projection];
+const Lora* Adapter::find(size_t projection) const {
+  const auto& lora = loras_[projection];
   return lora ? &*lora : nullptr;
 }
 

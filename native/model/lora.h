@@ -46,13 +46,13 @@ class Lora {
   std::vector<Module> modules_;
 };
 
-// The LoRA weights of a whole decoder.
+// The LoRA weights of a whole model.
 class Adapter {
  public:
   Adapter(const DecoderConfig& config, const LoraTargets& targets);
 
-  // Null if no module of that projection is adapted.
-  const Lora* find(int64_t layer, Projection projection) const;
+  // By its place in `all_projections`. Null if no module of that projection is adapted.
+  const Lora* find(size_t projection) const;
 
   void initialise(uint64_t seed);
   void load(const WeightSource& source);

@@ -11,8 +11,8 @@ TEST(tree_attention_matches_each_sequence_alone) {
     PrefixTree tree;
     std::vector<PrefixNode*> ends, nodes;
     for (auto [prompt, tokens, mask] : random_family(7)) {
-      prompt.insert(prompt.end(), tokens.begin(), tokens.end());
-      ends.push_back(tree.insert(tree.root(), prompt));
+      prompt.tokens.insert(prompt.tokens.end(), tokens.begin(), tokens.end());
+      ends.push_back(tree.insert(tree.root(), placed(prompt)->keys, placed(prompt)));
     }
     for (PrefixNode* end : ends) {
       for (PrefixNode* node : path_to(end)) {

@@ -14,7 +14,7 @@ void accumulate(Engine& engine, const std::vector<ScoredSequence>& sequences,
     PerToken derivatives;
     for (const int32_t index : engine.pass().forward().sequences) {
       for (size_t at = 0; at < sequences[index].tokens.size(); ++at) {
-        const auto key = static_cast<float>(sequences[index].prompt.size() + 3 * at);
+        const auto key = static_cast<float>(sequences[index].prompt.tokens.size() + 3 * at);
         derivatives.log_probs.push_back(std::sin(key));
         derivatives.values.push_back(std::cos(key));
         derivatives.entropies.push_back(std::sin(2 * key));
@@ -59,11 +59,12 @@ TEST(bf16_gradients_are_near_float32_ones) {
 TEST(every_distinct_prefix_is_computed_once_across_micro_batches) {
   const auto sequences = random_family(20);
   std::set<std::vector<int32_t>> prefixes;
-  for (auto [all, tokens, mask] : sequences) {
+  for (const auto& [prompt, tokens, mask] : sequences) {
+    auto all = prompt.tokens;
     all.insert(all.end(), tokens.begin(), tokens.end() - 1);
     for (; !all.empty(); all.pop_back()) prefixes.insert(all);
   }
-  const PassPlan plan(sequences, 20);
+  const PassPlan plan(sequences, prompts_of(sequences), 20);
   size_t rows = 0;
   for (const Segment& segment : plan.segments) {
     for (const PrefixNode* node : segment.nodes) rows += node->tokens.size();
@@ -73,12 +74,13 @@ TEST(every_distinct_prefix_is_computed_once_across_micro_batches) {
 }
 
 TEST(twin_replies_do_not_make_one_unbounded_micro_batch) {
-  const PassPlan plan(std::vector<ScoredSequence>(100, {{1}, random_tokens(10), {}}), 10);
+  const std::vector<ScoredSequence> twins(100, {text({1}), random_tokens(10), {}});
+  const PassPlan plan(twins, prompts_of(twins), 10);
   EXPECT(plan.micro_batches.size() > 10 && plan.segments.size() == 1);
 }
 
 TEST(a_released_micro_batch_still_lets_its_shared_prefix_run_backward) {
-  const auto prompt = random_tokens(30);
+  const auto prompt = text(random_tokens(30));
   const std::vector<ScoredSequence> both{{prompt, {1, 2, 3}, {}}, {prompt, {4, 5, 6}, {}}};
   const auto run = [](Engine& engine, const std::vector<ScoredSequence>& sequences) {
     engine.open_pass(sequences, {});
@@ -94,7 +96,7 @@ TEST(a_released_micro_batch_still_lets_its_shared_prefix_run_backward) {
 
 TEST(a_detached_value_trains_the_head_alone) {
   const auto engine = random_engine();
-  engine->open_pass({{{1, 2}, {3}, {}}}, {.detach_value = true});
+  engine->open_pass({{text({1, 2}), {3}, {}}}, {.detach_value = true});
   engine->pass().forward();
   engine->pass().backward({.values = {1}});
   EXPECT(gradient_norm(engine->adapter_parameters()) == 0);
@@ -103,7 +105,7 @@ TEST(a_detached_value_trains_the_head_alone) {
 
 TEST(an_abandoned_pass_leaves_no_partial_gradient) {
   const auto engine = random_engine({.batch_tokens = 1});
-  engine->open_pass({{{1, 2}, {3, 3}, {}}, {{4, 5}, {6, 6}, {}}}, {});
+  engine->open_pass({{text({1, 2}), {3, 3}, {}}, {text({4, 5}), {6, 6}, {}}}, {});
   engine->pass().forward();
   EXPECT(throws([&] { engine->pass().backward({.log_probs = {1}}); }, "1 derivatives"));
   engine->pass().backward({.log_probs = {1, 1}});
@@ -118,7 +120,7 @@ TEST(a_non_finite_gradient_reaches_neither_weights_nor_optimiser) {
   const auto sequences = random_family(3);
   const auto clean = random_engine(), poisoned = random_engine();
   for (const PerToken& poison : {PerToken{.log_probs = {NAN}}, PerToken{.values = {INFINITY}}}) {
-    poisoned->open_pass({{{1, 2}, {3}, {}}}, {});
+    poisoned->open_pass({{text({1, 2}), {3}, {}}}, {});
     poisoned->pass().forward();
     poisoned->pass().backward(poison);
     poisoned->close_pass();

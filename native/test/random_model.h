@@ -42,6 +42,7 @@ inline std::unique_ptr<Engine> random_engine(Limits limits = {},
                              .qk_norm = true,
                              .tied_embeddings = false,
                              .rope_frequencies = {1, 0.1F, 0.01F},
+                             .rope_axes = {0, 0, 0},
                              .rope_scale = 1,
                              .dtype = dtype,
                              .device = test_device()};
@@ -64,6 +65,19 @@ inline std::vector<int32_t> random_tokens(int64_t count, int32_t kinds = kVocabu
   return tokens;
 }
 
+inline PromptInput text(std::vector<int32_t> tokens) { return {std::move(tokens), {}}; }
+
+inline std::shared_ptr<const Prompt> placed(const PromptInput& input) {
+  return std::make_shared<Prompt>(input, DecoderConfig{.device = at::kCPU});
+}
+
+inline std::vector<std::shared_ptr<const Prompt>> prompts_of(
+    const std::vector<ScoredSequence>& sequences) {
+  std::vector<std::shared_ptr<const Prompt>> prompts;
+  for (const auto& sequence : sequences) prompts.push_back(placed(sequence.prompt));
+  return prompts;
+}
+
 // Prompts cut from one stem, and replies over two tokens, so that they share in every way.
 inline std::vector<ScoredSequence> random_family(int64_t count) {
   const auto stem = random_tokens(130, 2);
@@ -71,7 +85,7 @@ inline std::vector<ScoredSequence> random_family(int64_t count) {
   while (std::ssize(sequences) < count) {
     const int64_t length = between(0, 1) ? between(1, 130) : 100;
     sequences.push_back(
-        {{stem.begin(), stem.begin() + length}, random_tokens(between(1, 12), 2), {}});
+        {text({stem.begin(), stem.begin() + length}), random_tokens(between(1, 12), 2), {}});
   }
   return sequences;
 }

@@ -38,7 +38,8 @@ TEST(swiglu_matches_autograd_even_far_from_zero) {
 TEST(rotation_is_a_complex_product_and_backward_undoes_it) {
   const std::vector<float> frequencies{1, 0.3F, 0.02F};
   const auto heads = at::randn({2, 4 * 6}), turned = heads.clone();
-  const auto rotation = rotation_at({5, 1000}, frequencies, 1, at::kCPU);
+  const auto rotation =
+      rotation_at({{5, 0, 5}, {1000, 0, 1000}}, frequencies, {0, 2, 0}, 1, at::kCPU);
   const auto as_complex = [](const at::Tensor& x) {
     return at::complex(x.view({2, 4, 2, 3}).select(2, 0), x.view({2, 4, 2, 3}).select(2, 1));
   };

@@ -12,7 +12,7 @@ struct Ask {
 void submit(Engine& engine, const Ask& ask, int64_t id, Sample& result) {
   engine.sampler().add(
       {.id = id,
-       .prompt = std::make_shared<const std::vector<int32_t>>(ask.prompt),
+       .prompt = std::make_shared<const PromptInput>(text(ask.prompt)),
        .settings = std::make_shared<const SampleSettings>(ask.settings),
        .seed = static_cast<uint64_t>(id),
        .resolve = [&result](Sample sample) { result = std::move(sample); },
@@ -39,7 +39,7 @@ std::vector<Ask> random_asks(int64_t count) {
   std::vector<Ask> asks;
   for (const auto& sequence : random_family(count)) {
     const int64_t length = between(1, between(0, 3) ? 8 : 140);
-    asks.push_back({sequence.prompt,
+    asks.push_back({sequence.prompt.tokens,
                     {.max_new_tokens = length,
                      .temperature = 0.7F,
                      .top_p = between(0, 1) ? 1 : 0.6F,
@@ -51,7 +51,7 @@ std::vector<Ask> random_asks(int64_t count) {
 }
 
 void expect_scored_as_sampled(Engine& engine, const Ask& ask, const Sample& sample) {
-  const auto scored = engine.score({{ask.prompt, sample.tokens, ask.settings.mask}},
+  const auto scored = engine.score({{text(ask.prompt), sample.tokens, ask.settings.mask}},
                                    ask.settings.temperature, true);
   // The fast kernels promise the same bits.
   const double tolerance = kernel_set().table ? 0 : 1e-4;
@@ -98,6 +98,16 @@ TEST(a_prompt_and_an_earlier_turn_are_read_once) {
   const auto second = sample_all(*engine, {ask});
   EXPECT(engine->tokens_computed() == 49 + 3 * 70 + 3 + 70);
   expect_scored_as_sampled(*engine, ask, second[0]);
+}
+
+TEST(isolated_sampling_draws_the_same_tokens_by_a_whole_pass_for_each) {
+  const auto engine = random_engine();
+  Ask ask{random_tokens(20), {.max_new_tokens = 3}};
+  const auto shared = sample_all(*random_engine(), {ask, ask});
+  ask.settings.isolated = true;
+  const auto isolated = sample_all(*engine, {ask, ask});
+  EXPECT(isolated[0].tokens == shared[0].tokens && isolated[1].tokens == shared[1].tokens);
+  EXPECT(engine->tokens_computed() == 2 * (20 + 21 + 22));
 }
 
 TEST(the_cache_stays_within_its_budget) {

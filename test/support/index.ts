@@ -118,3 +118,20 @@ export function runScript(source: string, flags: string[] = [], env = {}) {
   const options = { cwd: root, encoding: 'utf8', env: { ...process.env, ...env } } as const;
   return spawnSync(process.execPath, [...flags, '-e', source], options);
 }
+
+/** Each within `tolerance` of its largest expected number. */
+export function matchesTensors(t, actual, expected, tolerance: number) {
+  t.strictSame(Object.keys(actual).sort(), Object.keys(expected).sort(), 'names');
+  const errors = Object.keys(expected).map((name) => {
+    const sameShape = actual[name].shape.join() === expected[name].shape.join();
+    const scale = Math.max(...expected[name].numbers.map(Math.abs));
+    return sameShape ? gap(actual[name].numbers, expected[name].numbers) / scale : Infinity;
+  });
+  near(
+    t,
+    errors,
+    errors.map(() => 0),
+    tolerance,
+    'every tensor',
+  );
+}

@@ -1,0 +1,79 @@
+/**
+ * The three PPO modes on numberline-text: what a step of the environment costs with thoughts of
+ * 8 and of 64 tokens, and then each mode's learning curve. The naive curve takes over an hour.
+ *
+ *   npm run bench:modes -- [--no-curves] [mode ...]
+ */
+
+import { Trainer } from '../lib';
+import { loadConfig } from '../lib/config/load';
+import { describeMachine, printTable, runBenchmark } from './machine';
+
+const RECIPE = 'numberline-text';
+const MODES = ['intraMacro', 'macroAction', 'naiveToken'];
+/** By thought length. Few for long thoughts, or the naive mode alone would take many minutes. */
+const ENVIRONMENTS = new Map([
+  [8, 8],
+  [64, 2],
+]);
+
+async function secondsPerStep(
+  mode: string,
+  thought: number,
+  environments: number,
+): Promise<number> {
+  const overrides = {
+    'algorithm.mode': mode,
+    'algorithm.rolloutSteps': 1,
+    sampling: { minNewTokens: thought, maxNewTokens: thought + 1 },
+    tasksPerStep: environments,
+  };
+  const trainer = await Trainer.create(RECIPE, { overrides });
+  // The first update packs the weights for the backward pass.
+  const prompt = await trainer.policy.encode('warm up');
+  const samples = (await trainer.policy.sample([prompt], { maxNewTokens: 1 })).flat();
+  await trainer.step([
+    { steps: samples.map((sample) => ({ prompt, sample, reward: 0 })), terminated: true },
+  ]);
+  const { seconds } = await trainer.step();
+  await trainer.dispose();
+  return seconds / environments;
+}
+
+async function curve(mode: string): Promise<string[]> {
+  const trainer = await Trainer.create(RECIPE, { overrides: { 'algorithm.mode': mode } });
+  const rewards: string[] = [];
+  let total = 0;
+  while (rewards.length < loadConfig(RECIPE).steps) {
+    const { reward, seconds } = await trainer.step();
+    total += seconds;
+    rewards.push(`${reward.toFixed(2)} at ${total.toFixed(0)} s`);
+    console.error(`${mode}, step ${rewards.length}: ${rewards.at(-1)}`);
+  }
+  await trainer.dispose();
+  return rewards;
+}
+
+runBenchmark(async () => {
+  const named = MODES.filter((mode) => process.argv.includes(mode));
+  const modes = named.length > 0 ? named : MODES;
+  console.log(await describeMachine());
+  const costs = [['Seconds for a step of the environment', ...modes]];
+  for (const [thought, environments] of ENVIRONMENTS) {
+    const row = [`${thought} thought tokens, ${environments} environments`];
+    for (const mode of modes)
+      row.push((await secondsPerStep(mode, thought, environments)).toFixed(3));
+    costs.push(row);
+  }
+  printTable(costs);
+  if (process.argv.includes('--no-curves')) return undefined;
+
+  const curves: string[][] = [];
+  for (const mode of modes) curves.push(await curve(mode));
+  const rows = (curves[0] ?? []).map((_, step) => [
+    step + 1,
+    ...curves.map((each) => each[step] ?? ''),
+  ]);
+  printTable([['Mean reward by step', ...modes], ...rows]);
+  return undefined;
+});

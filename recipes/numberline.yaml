@@ -1,0 +1,11 @@
+# SmolVLM-256M learns the number line from its picture alone, thinking before each move.
+model: HuggingFaceTB/SmolVLM-256M-Instruct
+images: { tiling: false, longestEdge: 512 } # One tile of 64 tokens.
+task: { env: numberline, options: { observation: image } }
+algorithm:
+  { name: ppo, rolloutSteps: 2, epochs: 1, minibatchSize: 32, gamma: 0.5, thoughtWeight: 0.02 }
+sampling: { maxNewTokens: 9 } # Eight tokens of thought, then the move.
+optimizer: { learningRate: 5e-4 }
+evaluation: { tasks: 30, samples: 2 } # Each of the 30 starts, twice.
+tasksPerStep: 64
+steps: 22

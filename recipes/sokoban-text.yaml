@@ -1,0 +1,9 @@
+# SmolLM2-135M tries to push a box onto its target, from text. A starting point, not tuned.
+model: HuggingFaceTB/SmolLM2-135M-Instruct
+task: { env: sokoban, options: { observation: text } }
+algorithm: { name: ppo, rolloutSteps: 2, epochs: 1, gamma: 0.9, thoughtWeight: 0.02 }
+sampling: { maxNewTokens: 9 }
+optimizer: { learningRate: 5e-4 }
+evaluation: { tasks: 100 }
+tasksPerStep: 64
+steps: 50
