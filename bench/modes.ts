@@ -29,12 +29,8 @@ async function secondsPerStep(
     tasksPerStep: environments,
   };
   const trainer = await Trainer.create(RECIPE, { overrides });
-  // The first update packs the weights for the backward pass.
-  const prompt = await trainer.policy.encode('warm up');
-  const samples = (await trainer.policy.sample([prompt], { maxNewTokens: 1 })).flat();
-  await trainer.step([
-    { steps: samples.map((sample) => ({ prompt, sample, reward: 0 })), terminated: true },
-  ]);
+  // The first step also packs weights and touches new memory.
+  await trainer.step();
   const { seconds } = await trainer.step();
   await trainer.dispose();
   return seconds / environments;

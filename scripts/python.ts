@@ -8,7 +8,13 @@ import { cacheFolder } from './libtorch';
 
 const PACKAGES = {
   lint: ['ruff==0.17.8', 'clang-format==23.1.5'],
-  oracle: ['torch==2.13.0', 'transformers==5.27.1', 'peft==0.22.0', 'stable-baselines3==2.9.2'],
+  oracle: [
+    'torch==2.13.0',
+    'transformers==5.27.1',
+    'peft==0.22.0',
+    'stable-baselines3==2.9.2',
+    'pillow',
+  ],
 };
 
 /** The path of a program from one of the sets, which is installed on first use. */

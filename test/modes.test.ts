@@ -197,7 +197,7 @@ t.test('a reply that names no action plays the fallback, and pays its penalty', 
   const parsed = {
     'task.env': () => ({
       ...game,
-      parse: (reply: string) => (reply.endsWith('e') ? 1 : undefined),
+      parse: (reply: string) => (reply.endsWith('e') ? 1 : null),
     }),
     'sampling.stop': ['e'],
   };
@@ -230,6 +230,10 @@ t.test('a reply that names no action plays the fallback, and pays its penalty', 
     );
     t.ok((await trainer.step(episodes)).logProbGap < 1e-5);
   }
+  await t.rejects(
+    create({ 'task.env': () => ({ ...game, actions: ['a'], parse: () => 'a' }) }),
+    badInput(/both actions and parse/),
+  );
   await t.rejects(
     create({ ...unforced, 'task.fallback.action': 'up' }),
     badInput(/but the actions are/),

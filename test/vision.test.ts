@@ -268,6 +268,11 @@ t.test('a bad image is refused by name, before any pass', async (t) => {
   );
   t.equal(await policy.engine.tokensComputed(), 0);
 
+  await t.rejects(
+    policy.createAdapter({ parts: ['decoder', 'tower'], targetModules: ['q_proj'] }),
+    badInput(/no layer of the tower/),
+  );
+
   await using textModel = await tinyPolicy();
   await t.rejects(
     textModel.encode(user(tall)),

@@ -102,6 +102,14 @@ export function newLoraConfig(options: LoraOptions, { modules, root }: Adaptable
     );
   }
   const chosen = targetModules === 'all-linear' ? names : targetModules;
+  const missed = parts.find(
+    (part) => !open.some((module) => partOf(module, root) === part && selects(chosen, module)),
+  );
+  if (missed && parts.length > 1) {
+    throw new InputError(
+      `targetModules names no layer of the ${missed}. Choose from ${names.join(', ')}.`,
+    );
+  }
   return {
     peft_type: 'LORA',
     task_type: 'CAUSAL_LM',

@@ -138,7 +138,7 @@ export class Player {
     const chosen = actions[ids.indexOf(sample.tokens.at(-1) as number)];
     if (chosen !== undefined) return { sample, action: open.get(chosen), penalty: 0 };
     const parsed = actions.length > 0 ? undefined : await this.env.parse(sample.text);
-    if (parsed !== undefined) return { sample, action: parsed, penalty: 0 };
+    if (parsed !== undefined && parsed !== null) return { sample, action: parsed, penalty: 0 };
     return { sample, ...fallbackOf(this.task, open) };
   }
 }

@@ -23,6 +23,11 @@ async function glimpse(task: Task, { sampling }: Settings, signal?: AbortSignal)
   const look = async (): Promise<Glimpse> => {
     const observation = await unlessAborted(env.reset(FIRST_EVALUATION_SEED), signal);
     const open = env.actions();
+    if (open.size > 0 && env.parses) {
+      throw new InputError(
+        `The environment ${task.name} has both actions and parse. Keep one of them.`,
+      );
+    }
     if (open.size > 0 ? !sampling.forceAction : env.parses) fallbackOf(task, open);
     return { actions: [...open.keys()], observation };
   };

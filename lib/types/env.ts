@@ -23,8 +23,8 @@ export interface Env<Action = string> {
    * It is read before every step, so it may list just the legal moves.
    */
   readonly actions?: readonly string[] | Readonly<Record<string, Action>>;
-  /** For replies in free text: the action that a reply names, or undefined if it names none. */
-  parse?(reply: string): Action | undefined;
+  /** For replies in free text: the action that a reply names, or nothing if it names none. */
+  parse?(reply: string): Action | null | undefined;
   /** The seed alone must decide the start. */
   reset(options: { seed: number }): Observation | Promise<Observation>;
   step(action: Action): StepResult | Promise<StepResult>;

@@ -61,12 +61,17 @@ void Sampler::isolate(Sequence& sequence) {
 }
 
 void Sampler::abort(int64_t id) {
+  bool leaves_unread = false;
   for (Sequences* sequences : {&waiting_, &live_}) {
     sequences->remove_if([&](Sequence& sequence) {
-      if (sequence.request.id == id) finish(sequence, StopReason::kAborted);
-      return sequence.request.id == id;
+      if (sequence.request.id != id) return false;
+      leaves_unread |= sequence.context && sequence.context->prompt;
+      finish(sequence, StopReason::kAborted);
+      return true;
     });
   }
+  // A prefix that was never read takes no slots, so no budget would evict it or its pixels.
+  if (leaves_unread) cache_.clear();
 }
 
 void Sampler::reject_all(const std::exception_ptr& error) {

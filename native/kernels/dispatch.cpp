@@ -8,7 +8,9 @@ namespace thoughtloop {
 namespace {
 
 std::vector<KernelSet> detect() {
-  std::vector<KernelSet> sets{{"reference", nullptr, false}, {"baseline", &cpu::kBaseline, false}};
+  std::vector<KernelSet> sets{{"reference", nullptr, false},
+                              {"emulated-bf16", &cpu::kBaseline, true},
+                              {"baseline", &cpu::kBaseline, false}};
 #if defined(__x86_64__)
   // ATen's answer respects ATEN_CPU_CAPABILITY, so one variable caps both libraries.
   const std::string capability = at::get_cpu_capability();

@@ -80,6 +80,11 @@ function layOutFor(shape: TowerShape, saved: Settings, options: ImageOptions): L
     return (extent, placeholder) => ideficsLayout(extent, placeholder, sizing);
   }
   refuseForeign(options, ['minPixels', 'maxPixels']);
+  if (!saved.do_resize) {
+    throw new InputError(
+      "The image processor's do_resize is false, which is not supported. Set it to true.",
+    );
+  }
   const sizing = {
     minPixels:
       options.minPixels ??
