@@ -3,7 +3,7 @@ import t from 'tap';
 import { gae, passAtK } from '../lib';
 import { ppoLoss } from '../lib/algorithms/ppo-loss';
 import { normaliser } from '../lib/train/advantages';
-import { badInput, fixture, gap, near, readJson } from './support';
+import { badInput, fixture, gap, LOSS_INPUTS, near, readJson } from './support';
 
 const RATES = { gamma: 0.9, lambda: 0.8 };
 const FIRST = { values: [0.5, 0.6, 0.4], reward: 1 };
@@ -109,24 +109,15 @@ t.test('the PPO loss gives the worked example', async (t) => {
 });
 
 t.test("the PPO loss's derivatives equal finite differences", async (t) => {
-  const names = [
-    'logProbs',
-    'values',
-    'entropy',
-    'oldLogProbs',
-    'oldValues',
-    'advantages',
-    'returns',
-  ];
   const token = fc.record({
-    ...Object.fromEntries(names.map((name) => [name, number(-1, 1)])),
+    ...Object.fromEntries(LOSS_INPUTS.map((name) => [name, number(-1, 1)])),
     weights: number(0, 1),
   });
   // The limits lie off the grid of inputs, so that no point is on a kink.
   const options = { clipLow: 0.2, clipHigh: 0.28, clipValue: 0.3005, vfCoef: 0.5, entCoef: 0.1 };
   const property = fc.property(fc.array(token, { minLength: 1, maxLength: 5 }), (tokens: any[]) => {
     const { derivatives } = lossOf(tokens, options);
-    return names.slice(0, 3).every((name) => {
+    return LOSS_INPUTS.slice(0, 3).every((name) => {
       const nudged = (i: number, by: number) =>
         lossOf(tokens.with(i, { ...tokens[i], [name]: tokens[i][name] + by }), options).loss;
       return (

@@ -10,6 +10,7 @@ import {
   fixture,
   gap,
   ids,
+  LOSS_INPUTS,
   matchesTensors,
   near,
   parametersOf,
@@ -122,23 +123,14 @@ t.test("the macro loss's derivatives equal finite differences", async (t) => {
       fc.integer({ min, max: 40 }).map((n) => n / 100),
       { minLength: 6, maxLength: 6 },
     );
-  const names = [
-    'logProbs',
-    'values',
-    'entropy',
-    'oldLogProbs',
-    'oldValues',
-    'advantages',
-    'returns',
-  ];
   const columns = fc.record({
-    ...Object.fromEntries(names.map((name) => [name, column(-40)])),
+    ...Object.fromEntries(LOSS_INPUTS.map((name) => [name, column(-40)])),
     weights: column(1),
   });
   const property = fc.property(columns, fc.boolean(), (given: any, lengthNormalized) => {
     const at = (changes = {}) =>
       lossOf({ ...given, ...changes }, [3, 1, 2], { vfCoef: 0.5, entCoef: 0.1, lengthNormalized });
-    return names.slice(0, 3).every((name) => {
+    return LOSS_INPUTS.slice(0, 3).every((name) => {
       const nudged = (i: number, by: number) =>
         at({ [name]: given[name].with(i, given[name][i] + by) }).loss;
       return (

@@ -86,13 +86,10 @@ function familyOf(
 }
 
 export function readModelConfig(file: string): ModelConfig {
-  const raw = validate(identity, readJson(file), file);
+  const json = readJson(file) as object;
+  const raw = validate(identity, json, file);
   const { decoder: family, defaults, root, readTower, mrope } = familyOf(raw, file);
-  const c = validate(
-    schema,
-    { ...defaults, ...(raw.text_config ?? (readJson(file) as object)) },
-    file,
-  );
+  const c = validate(schema, { ...defaults, ...(raw.text_config ?? json) }, file);
   const headDim = c.head_dim ?? Math.floor(c.hidden_size / c.num_attention_heads);
   const section = c.rope_scaling ?? c.rope_parameters;
   const rope = {

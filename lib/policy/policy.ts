@@ -142,10 +142,9 @@ export class Policy implements AsyncDisposable {
   /** Replaces any adapter by a new one, which changes nothing until it is trained. */
   async createAdapter(options: AdapterOptions = {}): Promise<void> {
     const checked = validate(adapterOptions, options, 'Policy.createAdapter');
-    const config = newLoraConfig(checked, adaptable(this.base));
-    await nativeCall(
-      this.engine.createAdapter(loraTargets(config, adaptable(this.base)), checked.seed),
-    );
+    const layers = adaptable(this.base);
+    const config = newLoraConfig(checked, layers);
+    await nativeCall(this.engine.createAdapter(loraTargets(config, layers), checked.seed));
     this.#adapter = config;
   }
 

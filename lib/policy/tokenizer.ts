@@ -42,6 +42,8 @@ export class Tokenizer {
   /** Ids that no reply may hold: placeholders, and those that only pad the vocabulary. */
   readonly unspeakableIds: Int32Array;
   private readonly tokens: (string | null)[];
+  /** Every step of every episode asks for the same few. */
+  private readonly actionIds = new Map<string, number>();
 
   private constructor(
     private readonly backend: Backend,
@@ -127,11 +129,16 @@ export class Tokenizer {
 
   /** The one token that spells an action. */
   async actionToken(action: string): Promise<number> {
+    const known = this.actionIds.get(action);
+    if (known !== undefined) return known;
     const ids = await this.encode(action, false);
     const spells = (id: number): boolean => Buffer.from(action).equals(this.bytes(id));
     // SentencePiece puts a space before any text that it encodes alone.
     const id = ids.findLast(spells) ?? (ids.length === 1 ? ids[0] : undefined);
-    if (id !== undefined) return id;
+    if (id !== undefined) {
+      this.actionIds.set(action, id);
+      return id;
+    }
     const pieces = Array.from(ids, (each) => show(Buffer.from(this.bytes(each)).toString()));
     throw new InputError(
       `The action ${show(action)} is ${ids.length} tokens for this model (${pieces.join(', ')}), and ` +

@@ -60,7 +60,8 @@ export async function loadPolicy(
   const first = task && (await glimpse(task, settings, signal));
   const base = await openBaseModel(model, { revision, images, signal, onDownload });
   if (first) await checkFit(first, base, settings);
-  loraTargets(newLoraConfig(adapter, adaptable(base)), adaptable(base));
+  const layers = adaptable(base);
+  loraTargets(newLoraConfig(adapter, layers), layers);
   signal?.throwIfAborted();
   return Policy.withWeights(base, { dtype, device, adapter: adapter.from });
 }

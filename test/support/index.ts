@@ -135,3 +135,14 @@ export function matchesTensors(t, actual, expected, tolerance: number) {
     'every tensor',
   );
 }
+
+/** A loss's per-token inputs but the weights. It is differentiated by the first three. */
+export const LOSS_INPUTS = [
+  'logProbs',
+  'values',
+  'entropy',
+  'oldLogProbs',
+  'oldValues',
+  'advantages',
+  'returns',
+];
