@@ -1,12 +1,12 @@
 /**
  * The three PPO modes on numberline-text: what a step of the environment costs with thoughts of
- * 8 and of 64 tokens, and then each mode's learning curve. The naive curve takes over an hour.
+ * 8 and of 64 tokens, and then each mode's learning curve. It takes about half an hour, nearly
+ * all of it in the naive mode.
  *
  *   npm run bench:modes -- [--no-curves] [mode ...]
  */
 
 import { Trainer } from '../lib';
-import { loadConfig } from '../lib/config/load';
 import { describeMachine, printTable, runBenchmark } from './machine';
 
 const RECIPE = 'numberline-text';
@@ -16,6 +16,8 @@ const ENVIRONMENTS = new Map([
   [8, 8],
   [64, 2],
 ]);
+/** Shorter thoughts than the recipe's 8, with which the naive curve alone takes over an hour. */
+const CURVE = { thought: 3, steps: 16 };
 
 async function secondsPerStep(
   mode: string,
@@ -37,10 +39,11 @@ async function secondsPerStep(
 }
 
 async function curve(mode: string): Promise<string[]> {
-  const trainer = await Trainer.create(RECIPE, { overrides: { 'algorithm.mode': mode } });
+  const overrides = { 'algorithm.mode': mode, 'sampling.maxNewTokens': CURVE.thought + 1 };
+  const trainer = await Trainer.create(RECIPE, { overrides });
   const rewards: string[] = [];
   let total = 0;
-  while (rewards.length < loadConfig(RECIPE).steps) {
+  while (rewards.length < CURVE.steps) {
     const { reward, seconds } = await trainer.step();
     total += seconds;
     rewards.push(`${reward.toFixed(2)} at ${total.toFixed(0)} s`);
