@@ -1,18 +1,55 @@
 // Everything exported here is promised for good.
 
 export { type GaeOptions, type GaeResult, type GaeStep, gae } from './algorithms/gae';
+export { type GigpoOptions, gigpoAdvantages } from './algorithms/gigpo';
+export { type GroupAdvantageOptions, groupAdvantages } from './algorithms/group-advantages';
 export { passAtK } from './algorithms/pass-at-k';
 export { type EvaluateOptions, evaluate } from './api/evaluate';
 export { type TrainOptions, type TrainResult, train } from './api/train';
 export type { Config } from './config/schema';
 export type { DownloadProgress } from './policy/model-files';
-export type { AdapterOptions, LoadOptions, SampleOptions, ScoreOptions } from './policy/options';
+export type {
+  AdapterOptions,
+  EncodeOptions,
+  LoadOptions,
+  SampleOptions,
+  ScoreOptions,
+} from './policy/options';
 export { Policy } from './policy/policy';
+export { type AlignOptions, alignStepRewards } from './rewards/align';
+export { defineReward } from './rewards/define';
+export { type StepData, stepData } from './rollout/step-data';
 export type { Evaluation } from './train/evaluation';
 export type { StepReport } from './train/step-report';
 export { Trainer } from './train/trainer';
+export type {
+  Action,
+  AnchorOf,
+  EpisodeContext,
+  ScriptedPolicy,
+  SimulatedUser,
+  Tool,
+  View,
+} from './types/agent';
 export type { Env, EnvFactory, Observation, StepResult } from './types/env';
-export type { Episode, EpisodeStep } from './types/episode';
+export type { Credit, EndReason, Episode, EpisodeStep } from './types/episode';
 export { InputError } from './types/errors';
-export type { ContentPart, ImageSource, Message, Pixels } from './types/message';
+export type {
+  ContentPart,
+  ImageSource,
+  Message,
+  Pixels,
+  ToolCall,
+  ToolSchema,
+} from './types/message';
+export type { AdvantageFunction, Loss, LossBatch, LossResult, Member } from './types/plug-ins';
+export type {
+  BatchReward,
+  BatchRewardInput,
+  EvaluateResult,
+  MetricResult,
+  PointwiseReward,
+  RewardInput,
+  StepOutput,
+} from './types/reward';
 export type { Prompt, Sample, Scores, Sequence, StopReason, TokenMask } from './types/tokens';

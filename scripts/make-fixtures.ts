@@ -1,4 +1,4 @@
-/** Writes test/fixtures again, from transformers, PEFT, PyTorch and Stable-Baselines3. */
+/** Writes test/fixtures again, from transformers, PEFT, TRL, PyTorch and Stable-Baselines3. */
 
 import { execFileSync } from 'node:child_process';
 import path from 'node:path';

@@ -13,8 +13,10 @@ const PACKAGES = {
     'transformers==5.27.1',
     'peft==0.22.0',
     'stable-baselines3==2.9.2',
+    'trl==1.20.0',
     'pillow',
   ],
+  rewardKit: ['reward-kit==0.4.1'],
 };
 
 /** The path of a program from one of the sets, which is installed on first use. */

@@ -3,13 +3,11 @@ import t from 'tap';
 import { gae, passAtK } from '../lib';
 import { ppoLoss } from '../lib/algorithms/ppo-loss';
 import { normaliser } from '../lib/train/advantages';
-import { badInput, fixture, gap, LOSS_INPUTS, near, readJson } from './support';
+import { badInput, fixture, gap, LOSS_INPUTS, near, readJson, thousandths } from './support';
 
 const RATES = { gamma: 0.9, lambda: 0.8 };
 const FIRST = { values: [0.5, 0.6, 0.4], reward: 1 };
 const SECOND = { values: [0.2, 0.3], reward: 2 };
-const number = (min: number, max: number) =>
-  fc.integer({ min: min * 1000, max: max * 1000 }).map((n) => n / 1000);
 
 t.test('GAE gives the worked examples', async (t) => {
   const ended = [FIRST, { ...SECOND, terminated: true }];
@@ -50,8 +48,8 @@ t.test('a time limit is not an ending', async (t) => {
 
 t.test("thinking is free: a step's first advantage ignores its other tokens", async (t) => {
   const step = fc.record({
-    values: fc.array(number(-2, 2), { minLength: 1 }),
-    reward: number(-2, 2),
+    values: fc.array(thousandths(-2, 2), { minLength: 1 }),
+    reward: thousandths(-2, 2),
     terminated: fc.boolean(),
   });
   const property = fc.asyncProperty(fc.array(step), async (some) => {
@@ -110,8 +108,8 @@ t.test('the PPO loss gives the worked example', async (t) => {
 
 t.test("the PPO loss's derivatives equal finite differences", async (t) => {
   const token = fc.record({
-    ...Object.fromEntries(LOSS_INPUTS.map((name) => [name, number(-1, 1)])),
-    weights: number(0, 1),
+    ...Object.fromEntries(LOSS_INPUTS.map((name) => [name, thousandths(-1, 1)])),
+    weights: thousandths(0, 1),
   });
   // The limits lie off the grid of inputs, so that no point is on a kink.
   const options = { clipLow: 0.2, clipHigh: 0.28, clipValue: 0.3005, vfCoef: 0.5, entCoef: 0.1 };

@@ -1,40 +1,33 @@
 // These run the built package, as a user does.
 
-import { spawn, spawnSync } from 'node:child_process';
+import { spawn } from 'node:child_process';
 import { once } from 'node:events';
 import fs from 'node:fs';
 import path from 'node:path';
 import t from 'tap';
 import { stringify } from 'yaml';
 import { Policy } from '../lib';
-import { fixture, folderWith, readLines, root, TINY_RUN } from './support';
+import { BIN, fixture, folderWith, readLines, root, runCommand, TINY_RUN } from './support';
 
-const BIN = path.join(root, 'bin/thoughtloop.js');
 const project = (files = {}) => folderWith({ 'run.yaml': stringify(TINY_RUN), ...files });
-const run = (cwd: string, args: string, env = {}) =>
-  spawnSync(process.execPath, [BIN, ...args.split(' ')], {
-    cwd,
-    encoding: 'utf8',
-    env: { ...process.env, ...env },
-  });
 
 t.test(
   'train shows progress on stderr and a last line on stdout; eval reads the run',
   async (t) => {
     const cwd = project();
-    const trained = run(cwd, 'train run.yaml steps=2 evaluation.tasks=4 --out runs/first');
+    const trained = runCommand(cwd, 'train run.yaml steps=2 evaluation.tasks=4 --out runs/first');
     t.match(trained, { status: 0, stderr: /step 1\/2 {2}reward .*left\nstep 2\/2/ });
     t.match(
       trained.stdout,
       /^In 2 steps .*success went from \d+% to \d+%.*The adapter is in runs\/first\/adapter\n$/,
     );
     const { step, ...after } = readLines(path.join(cwd, 'runs/first/evaluations.jsonl')).at(-1);
-    t.strictSame(JSON.parse(run(cwd, 'eval runs/first --json').stdout), after);
+    t.strictSame(JSON.parse(runCommand(cwd, 'eval runs/first --json').stdout), after);
     t.match(
-      run(cwd, 'eval run.yaml evaluation.tasks=2').stdout,
+      runCommand(cwd, 'eval run.yaml evaluation.tasks=2').stdout,
       /success \d+%, mean reward .* over 2 episodes/,
     );
-    t.match(run(cwd, 'train run.yaml --out runs/first'), {
+    t.match(runCommand(cwd, 'train run.yaml --out runs/first'), {
       status: 2,
       stderr: /never overwritten/,
     });
@@ -44,7 +37,10 @@ t.test(
 t.test("the example trains a user's own environment from a .ts file", async (t) => {
   const args = `model=${fixture('llama')} task.options.answers=[a,b] steps=1 evaluation.tasks=2 --json`;
   const cwd = folderWith();
-  const { stdout, stderr } = run(cwd, `train ${path.join(root, 'examples/compare.yaml')} ${args}`);
+  const { stdout, stderr } = runCommand(
+    cwd,
+    `train ${path.join(root, 'examples/compare.yaml')} ${args}`,
+  );
   t.match(JSON.parse(stdout), { steps: 1, out: /runs\/\d{4}-/, after: { episodes: 2 } }, stderr);
 });
 
@@ -64,7 +60,7 @@ t.test('wrong input exits with 2 and a message, not a stack', async (t) => {
     ['trian', /Did you mean train/],
   ];
   for (const [args, message] of faults) {
-    const { status, stdout, stderr } = run(cwd, args);
+    const { status, stdout, stderr } = runCommand(cwd, args);
     t.ok(status === 2 && stdout === '' && message.test(stderr) && !stderr.includes('dist/'), args, {
       stderr,
     });
@@ -98,7 +94,7 @@ for (const signal of ['SIGINT', 'SIGHUP'] as const) {
 
 t.test('a flat stretch warns, and what an environment logs stays out of --json', async (t) => {
   const env = `export default () => ({ reset: () => 'go', step() { console.log('hello'); return { reward: 0, terminated: true }; } });`;
-  const { stdout, stderr } = run(
+  const { stdout, stderr } = runCommand(
     project({ 'env.ts': env }),
     'train run.yaml task.env=env.ts steps=10 --json',
   );
@@ -115,19 +111,25 @@ t.test('an environment that hangs, or throws from a timer, ends the run with a s
   ];
   for (const [fault, message] of faults) {
     const cwd = project({ 'env.ts': envThat(fault) });
-    t.match(run(cwd, 'train run.yaml task.env=env.ts --out run'), { status: 1, stderr: message });
+    t.match(runCommand(cwd, 'train run.yaml task.env=env.ts --out run'), {
+      status: 1,
+      stderr: message,
+    });
     t.ok(fs.existsSync(path.join(cwd, 'run/adapter/adapter_model.safetensors')));
   }
 });
 
 t.test('recipes lists them, and doctor tells a sound install from a broken one', async (t) => {
-  t.match(run(root, 'recipes').stdout, /^numberline-text +SmolLM2/m);
-  t.match(JSON.parse(run(root, 'doctor --json', { THOUGHTLOOP_KERNELS: 'baseline' }).stdout), {
-    ok: true,
-    kernels: 'baseline',
-    libtorch: /^2\./,
-  });
-  t.match(run(root, 'doctor', { THOUGHTLOOP_PREBUILD: folderWith() }), {
+  t.match(runCommand(root, 'recipes').stdout, /^numberline-text +SmolLM2/m);
+  t.match(
+    JSON.parse(runCommand(root, 'doctor --json', { THOUGHTLOOP_KERNELS: 'baseline' }).stdout),
+    {
+      ok: true,
+      kernels: 'baseline',
+      libtorch: /^2\./,
+    },
+  );
+  t.match(runCommand(root, 'doctor', { THOUGHTLOOP_PREBUILD: folderWith() }), {
     status: 1,
     stdout: /could not be loaded.*\n.*npm run install/,
   });

@@ -5,6 +5,8 @@ import t from 'tap';
 import { parseOverrides } from '../lib/cli/overrides';
 import { loadConfig } from '../lib/config/load';
 import { recipes } from '../lib/config/recipes';
+import { configSchema } from '../lib/config/schema';
+import { dottedKeys } from '../lib/config/validate';
 import { badInput, folderWith, root } from './support';
 
 const fileWith = (text: string | Buffer) => path.join(folderWith({ 'run.yaml': text }), 'run.yaml');
@@ -23,21 +25,35 @@ t.test('a fault is named by file, line and key, with its near match', async (t) 
     ['lr: 1', /Did you mean optimizer.learningRate/],
     ['Steps: 1', /Did you mean steps\?/],
     ['adapter: { rnak: 1 }', /Did you mean adapter.rank\?/],
-    ['task: { env: a, zzzzzzzz: 1 }', /The keys here are task.env, task.options, task.maxSteps/],
+    ['task: { env: a, zzzzzzzz: 1 }', /The keys here are task.data, .*task.maxSteps/],
     ['steps: 1.5', /run.yaml:2: steps must be a whole number, not 1.5/],
     [
       'optimizer:\n  learningRate: 0,001',
       /run.yaml:3: optimizer.learningRate must be a number, not '0,001'/,
     ],
     ['algorithm: { gamma: 2 }', /algorithm.gamma must be at most 1, not 2/],
-    ['algorithm: { name: dqn }', /algorithm.name must be 'ppo', not 'dqn'/],
+    ['algorithm: { name: dqn }', /algorithm.name must be 'ppo' or 'grpo' .*, not 'dqn'/],
     ['sampling: { temperature: .nan }', /sampling.temperature must be a/],
     [
       'sampling: { minNewTokens: 9, maxNewTokens: 8 }',
       /sampling.minNewTokens must not be more than maxNewTokens\.$/,
     ],
     ['adapter: { from: a, rank: 4 }', /adapter.from brings its own rank/],
-    ['task: {}', /run.yaml:2: task.env is missing/],
+    ['task: {}', /run.yaml:2: task needs data, or an env/],
+    ['task: { data: a.csv }', /run.yaml:2: task.reward is missing/],
+    [
+      'task: { data: a.csv, reward: { ur: x } }',
+      /unknown key task.reward\[0\].ur. Did you mean .*url/,
+    ],
+    ['task: { data: a.csv, reward: { url: "http://me:pw@host" } }', /must not hold a password/],
+    ['task: { data: a.csv, reward: exact, options: { a: 1 } }', /options go beside its `use`/],
+    ['task: { env: a, endPattern: "(" }', /endPattern must be a regular expression/],
+    ['algorithm: { name: grpo, num_generations: 4 }', /Did you mean algorithm.groupSize/],
+    ['algorithm: { name: grpo, k: 2 }', /k applies only to the estimators/],
+    ['algorithm: { name: grpo, estimator: passAtK, k: 9 }', /k must not be more than groupSize/],
+    ['algorithm: { name: gigpo, estimator: rloo }', /unknown key algorithm.estimator/],
+    ['scoring: { onInvalid: zero }', /onInvalid must be throw for PPO/],
+    ['evaluation: { data: a.csv }', /only if the task has data/],
     ['steps: 1\nsteps: 2', /run.yaml:3: not valid YAML/],
     ['optimizer:\n\tlearningRate: 1', /run.yaml:3: not valid YAML: Tabs/],
     [`steps: ${'['.repeat(20_000)}`, /not valid YAML/],
@@ -153,9 +169,8 @@ t.test('any value under any key is either taken or refused as bad input', async 
 t.test('every recipe loads, and the manual names every key', async (t) => {
   for (const { name, summary } of recipes()) t.ok(loadConfig(name).task && summary, name);
   const manual = fs.readFileSync(path.join(root, 'docs/config.md'), 'utf8');
-  const settings = loadConfig('numberline-text');
-  const keys = Object.entries(settings).flatMap(([key, value]) =>
-    typeof value === 'object' ? Object.keys(value) : [key],
+  const keys = ['ppo', 'grpo', 'gigpo'].flatMap((name) =>
+    dottedKeys(configSchema(name)).map((key) => key.split('.').at(-1)),
   );
   t.strictSame(
     keys.filter((key) => !manual.includes(`${key}\``)),

@@ -39,7 +39,7 @@ t.test('peak memory follows the logit chunk, not the reply tokens', async (t) =>
       // Twins share one micro-batch, so only chunking can bound their logits.
       const sequences = Array(replies).fill({ prompt: { tokens: Int32Array.of(1) }, tokens: new Int32Array(128) });
       const options = { temperature: 1, entropyGradients: true, detachValue: true };
-      await accumulateGradients(policy.engine, sequences, options, (batch) => batch);
+      await accumulateGradients(policy.engine, sequences, options, ({ sequences, ...scores }) => scores);
       peaks.push(process.resourceUsage().maxRSS / 1000);
     }
     console.log(JSON.stringify(peaks));

@@ -40,9 +40,14 @@ t.test('Intra-Macro with flat GAE equals naive token PPO in advantages and gradi
     const settings = loadConfig({ ...ADAPTED, algorithm });
     const buffer = await estimateAdvantages(policy, episodes, settings);
     const before = await policy.engine.tokensComputed();
-    const { loss } = await differentiate(policy, buffer, [...buffer.transitions.keys()], settings);
+    const { means } = await differentiate(policy, buffer, [...buffer.transitions.keys()], settings);
     const computed = (await policy.engine.tokensComputed()) - before;
-    results.push({ buffer, loss, computed, gradients: await parametersOf(policy, true) });
+    results.push({
+      buffer,
+      loss: means.loss,
+      computed,
+      gradients: await parametersOf(policy, true),
+    });
     await policy.engine.clearGradients();
   }
   const [fast, naive] = results;

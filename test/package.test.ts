@@ -4,7 +4,8 @@ import path from 'node:path';
 import t from 'tap';
 import { fixture, folderWith, near, readJson, root, runScript, TINY_RUN } from './support';
 
-const EXPORTS = 'InputError,Policy,Trainer,evaluate,gae,passAtK,train\n';
+const EXPORTS =
+  'InputError,Policy,Trainer,alignStepRewards,defineReward,evaluate,gae,gigpoAdvantages,groupAdvantages,passAtK,stepData,train\n';
 const LOAD = `const { Policy } = require('thoughtloop'); const loading = Policy.load(${JSON.stringify(fixture('qwen3'))}, { dtype: 'float32' });`;
 const SAMPLE_FOR_LONG =
   'policy.sample([{ tokens: Int32Array.of(1) }], { n: 5000, minNewTokens: 200, maxNewTokens: 200 })';
@@ -20,7 +21,13 @@ t.test('require and import give the same names', async (t) => {
 });
 
 t.test('a strict consumer type-checks against the built declarations', async (t) => {
-  const source = `import { type Env, Policy, train } from 'thoughtloop';
+  const source = `import { defineReward, type Env, Policy, train } from 'thoughtloop';
+    const typed = defineReward<string>(({ reply, ground_truth }) => Number(reply === ground_truth.trim()));
+    const batch = defineReward({ mode: 'batch', score: ({ replies }) => replies.map((each) => each.length) });
+    void train({ model: 'a', algorithm: { name: 'grpo', groupSize: 4 }, task: { data: [], reward: [typed, { use: batch }] } });
+    void train({ model: 'a', task: { data: 'a.csv', reward: ({ reply }) => reply.length } });
+    // @ts-expect-error
+    defineReward(() => 'good');
     const env = (): Env => ({ reset: () => 'go', step: () => ({ reward: 1, terminated: true }) });
     void train({ model: 'a', task: { env } }, { onStep: ({ reward }) => reward.toFixed() });
     // @ts-expect-error

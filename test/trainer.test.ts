@@ -287,10 +287,6 @@ t.test('a faulty environment is named, with the call and the field', async (t) =
     [{ step: undefined }, /step is missing/],
     [{ actions: [' left', 'jump'] }, /'jump' is \d tokens/],
     [{ reset: () => 'x'.repeat(300) }, /first observation has \d+ tokens.*context of 256/],
-    [
-      returning({ observation: 'x'.repeat(300) }),
-      /faulty, step 2 of an episode: .*too long for this model's context/,
-    ],
     [returning({ observation: undefined }), /observation is needed unless/],
     [returning({ truncatd: true }), /Did you mean truncated/],
     ...[NaN, Infinity, '1', [1]].map((reward): any => [

@@ -1,7 +1,7 @@
 /** Hierarchical GAE. The recursion itself is in native/kernels/gae.cpp. */
 
 import { z } from 'zod';
-import { gaeKeys } from '../config/schema';
+import { gaeKeys } from '../config/algorithm-schema';
 import { rule, validate } from '../config/validate';
 import { addon, nativeCall } from '../native/addon';
 import { type GaeArrays, type GaeSettings, STEP_END } from '../native/types';

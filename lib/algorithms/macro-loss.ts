@@ -1,6 +1,6 @@
+import type { LossResult, TokenTargets, Totals } from '../types/plug-ins';
 import type { Scores } from '../types/tokens';
-import type { LossResult, TokenTargets, Totals } from './loss';
-import { type PpoLossOptions, type PpoStatistic, ppoLoss } from './ppo-loss';
+import { type PpoLossOptions, ppoLoss } from './ppo-loss';
 import { sum } from './statistics';
 
 /**
@@ -14,7 +14,7 @@ export function macroLoss(
   lengths: readonly number[],
   totals: Totals,
   options: PpoLossOptions & { lengthNormalized: boolean },
-): LossResult<PpoStatistic> {
+): LossResult {
   let end = 0;
   const steps = lengths.map((length) => {
     end += length;
@@ -55,7 +55,7 @@ export function macroLoss(
   );
 
   const spread = (
-    byStep: Float32Array | undefined,
+    byStep: ArrayLike<number> | undefined,
     slope: (share: number, j: number) => number,
   ): Float32Array | undefined =>
     byStep &&

@@ -1,14 +1,41 @@
-import type { z } from 'zod';
-import { loadConfig } from '../config/load';
-import type { Config } from '../config/schema';
+import { z } from 'zod';
+import { loadConfig, type Overrides } from '../config/load';
+import type { Config, Settings } from '../config/schema';
 import { validate } from '../config/validate';
+import { callback } from '../policy/options';
+import { modelActor, scriptedActor } from '../rollout/actor';
+import { RolloutWorker } from '../rollout/worker';
 import { openRun } from '../runs/run-folder';
+import { withCleanUp } from '../support/concurrency';
 import { loadTask } from '../tasks/load-task';
-import { type Evaluation, evaluatePolicy } from '../train/evaluation';
+import { type Evaluation, evaluateActor } from '../train/evaluation';
 import { loadPolicy } from '../train/set-up';
 import { setUpOptions } from '../train/trainer';
+import type { ScriptedPolicy } from '../types/agent';
+import type { Episode } from '../types/episode';
+import { InputError } from '../types/errors';
 
-export type EvaluateOptions = z.input<typeof setUpOptions>;
+const evaluateOptions = setUpOptions.extend({
+  /** Plays in the model's place, which is then not loaded. */
+  policy: z
+    .custom<ScriptedPolicy>((given) => typeof given === 'function', 'must be a function')
+    .optional(),
+  onEpisode: callback<Episode>(),
+});
+
+export type EvaluateOptions = z.input<typeof evaluateOptions>;
+
+function settingsOf(source: Config | string, overrides: Overrides = {}): Settings {
+  const run = typeof source === 'string' ? openRun(source) : undefined;
+  if (!run) return loadConfig(source, overrides);
+  const settings = loadConfig(run.configFile, { adapter: { from: run.adapter }, ...overrides });
+  const { data, holdOut = 0 } = settings.evaluation;
+  if (data || holdOut <= (loadConfig(run.configFile).evaluation.holdOut ?? Infinity))
+    return settings;
+  throw new InputError(
+    'evaluation.holdOut cannot grow after training: the run has learnt from those rows. Give evaluation.data instead.',
+  );
+}
 
 /**
  * Given a run folder, evaluates what it trained. Given a config, a config file or a recipe's name,
@@ -18,12 +45,13 @@ export async function evaluate(
   source: Config | string,
   options: EvaluateOptions = {},
 ): Promise<Evaluation> {
-  const { overrides, ...fetching } = validate(setUpOptions, options, 'evaluate');
-  const run = typeof source === 'string' ? openRun(source) : undefined;
-  const settings = run
-    ? loadConfig(run.configFile, { adapter: { from: run.adapter }, ...overrides })
-    : loadConfig(source, overrides);
-  const task = await loadTask(settings);
-  await using policy = await loadPolicy(settings, task, fetching);
-  return await evaluatePolicy(policy, task, settings, fetching.signal);
+  const { overrides, policy: script, ...rest } = validate(evaluateOptions, options, 'evaluate');
+  const settings = settingsOf(source, overrides);
+  const worker = await RolloutWorker.start(await loadTask(settings), settings);
+  const play = async (): Promise<Evaluation> => {
+    if (script) return evaluateActor(scriptedActor(script), worker, settings, rest);
+    await using policy = await loadPolicy(settings, worker.task, rest);
+    return await evaluateActor(modelActor(policy, settings.sampling), worker, settings, rest);
+  };
+  return withCleanUp(play, () => worker.close());
 }

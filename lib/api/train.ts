@@ -6,19 +6,21 @@ import { validate } from '../config/validate';
 import { withLoraDefaults } from '../policy/lora-config';
 import { callback } from '../policy/options';
 import type { Policy } from '../policy/policy';
-import { withCleanUp } from '../rollout/concurrency';
 import { episodeRecords } from '../runs/episode-records';
 import { datedRunFolder, RunWriter } from '../runs/run-folder';
-import { loadTask } from '../tasks/load-task';
+import { withCleanUp } from '../support/concurrency';
+import { requireTask } from '../tasks/load-task';
 import type { Evaluation } from '../train/evaluation';
 import type { StepReport } from '../train/step-report';
 import { setUpOptions, Trainer } from '../train/trainer';
+import type { Episode } from '../types/episode';
 
 const trainOptions = setUpOptions.extend({
   /** Wins over the config's `out`. */
   out: z.string().min(1).optional(),
-  /** Awaited before training goes on, as is the next. */
+  /** Awaited before training goes on, as are the next two. */
   onStep: callback<StepReport>(),
+  onEpisode: callback<Episode>(),
   onEvaluation: callback<Evaluation & { step: number }>(),
 });
 
@@ -50,7 +52,7 @@ async function runSteps(
   settings: Settings,
   run: RunWriter,
   result: TrainResult,
-  { signal, onStep, onEvaluation }: TrainOptions,
+  { signal, onStep, onEpisode, onEvaluation }: TrainOptions,
 ): Promise<void> {
   const evaluate = async (): Promise<Evaluation | undefined> => {
     if (settings.evaluation.tasks === 0) return undefined;
@@ -65,15 +67,19 @@ async function runSteps(
   result.before = await evaluate();
   try {
     while (result.steps < settings.steps) {
-      const episodes = await trainer.collect({ signal });
-      const report = await trainer.step(episodes, { signal });
+      const { report, episodes } = await trainer.learn(await trainer.collect({ signal }), {
+        signal,
+      });
       result.steps = report.step;
       result.seconds += report.seconds;
       run.append('episodes', await episodeRecords(report.step, episodes, trainer.policy));
       run.append('metrics', [report]);
       if (report.step % settings.checkpointEvery === 0)
         await trainer.policy.saveAdapter(run.adapter);
+      for (const episode of episodes) await onEpisode?.(episode);
       await onStep?.(report);
+      const { every = Infinity } = settings.evaluation;
+      if (report.step % every === 0 && report.step < settings.steps) await evaluate();
     }
   } finally {
     if (result.steps > 0) await trainer.policy.saveAdapter(run.adapter);
@@ -91,7 +97,7 @@ export async function train(
 ): Promise<TrainResult> {
   const checked = validate(trainOptions, options, 'train');
   const settings = loadConfig(config, checked.overrides);
-  await loadTask(settings);
+  requireTask(settings);
   const run = RunWriter.claim(resolvePath(checked.out ?? settings.out ?? datedRunFolder()));
   const result: TrainResult = {
     out: run.folder,

@@ -1,20 +1,33 @@
 import { evaluate } from '../api/evaluate';
+import { resolvePath } from '../config/files';
+import { importFunction } from '../support/import-file';
+import type { ScriptedPolicy } from '../types/agent';
 import type { Context, Output } from './command';
-import { describeEvaluation } from './format';
+import { brief, describeEvaluation } from './format';
 import { parseOverrides } from './overrides';
 
 export async function evalCommand(
   source: string,
   args: readonly string[],
+  policyFile: string | undefined,
   { progress, signal }: Context,
 ): Promise<Output> {
   const overrides = parseOverrides(args);
   progress.status(`Evaluating ${source}`);
   const result = await evaluate(source, {
     overrides,
+    policy:
+      policyFile === undefined
+        ? undefined
+        : await importFunction<ScriptedPolicy>('--policy', resolvePath(policyFile)),
     signal,
     onDownload: (download) => progress.download(download),
   });
   const best = Object.entries(result.passAtK).map(([k, value]) => `pass@${k} ${value.toFixed(3)}`);
-  return { text: `${source}: ${describeEvaluation(result)}; ${best.join(', ')}`, json: result };
+  const more = [
+    ...best,
+    `best ${brief(result.bestReward)}`,
+    `entropy ${result.entropy.toFixed(2)}`,
+  ];
+  return { text: `${source}: ${describeEvaluation(result)}; ${more.join(', ')}`, json: result };
 }

@@ -17,7 +17,27 @@ export function shortPath(file: string): string {
   return relative.startsWith('..') || relative === '' ? file : relative;
 }
 
-export function describeEvaluation({ successRate, meanReward, episodes }: Evaluation): string {
-  const success = successRate === undefined ? '' : `success ${percent(successRate)}, `;
-  return `${success}mean reward ${meanReward.toFixed(2)} over ${episodes} episodes`;
+/** A model's or a file's text must not be able to steer the terminal. */
+export function printable(text: string): string {
+  return text.replace(
+    /(?![\n\t])\p{Cc}/gu,
+    (control) => `\\x${control.charCodeAt(0).toString(16).padStart(2, '0')}`,
+  );
+}
+
+/** To three decimals at most. */
+export const brief = (number: number): string => String(Number(number.toFixed(3)));
+
+export function describeEvaluation(evaluation: Evaluation): string {
+  const { successRate, validityRate, meanReward, episodes, heldOut, invalid, firstError } =
+    evaluation;
+  return [
+    successRate !== undefined && `success ${percent(successRate)}, `,
+    validityRate !== undefined && `valid ${percent(validityRate)}, `,
+    `mean reward ${meanReward.toFixed(2)} over ${episodes} episodes`,
+    !heldOut && ' of the training prompts, as none are held out',
+    invalid > 0 && ` (${invalid} failed. The first: ${firstError})`,
+  ]
+    .filter(Boolean)
+    .join('');
 }

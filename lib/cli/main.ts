@@ -8,7 +8,11 @@ import { InputError, messageOf } from '../types/errors';
 import { type Context, EXIT, type Output } from './command';
 import { doctorCommand } from './doctor';
 import { evalCommand } from './eval';
+import { printable } from './format';
+import { initCommand } from './init';
+import { inspectCommand } from './inspect';
 import { Progress } from './progress';
+import { scoreCommand } from './score';
 import { trainCommand } from './train';
 import { watchProcess } from './watch-process';
 
@@ -24,7 +28,7 @@ function recipesCommand(): Output {
 function defineProgram(context: Context): Command {
   const print = ({ text, json, exitCode = 0 }: Output, options: { json?: boolean }): void => {
     context.progress.clear();
-    process.stdout.write(`${options.json ? JSON.stringify(json) : text}\n`);
+    process.stdout.write(`${options.json ? JSON.stringify(json) : printable(text)}\n`);
     process.exitCode = exitCode;
   };
   const { version } = readJson(path.join(packageRoot, 'package.json')) as { version: string };
@@ -40,6 +44,9 @@ function defineProgram(context: Context): Command {
     'config keys to change, such as optimizer.learningRate=3e-4',
   ] as const;
 
+  command('init', 'Write a small project that trains as it stands.')
+    .argument('[folder]', 'where to write it', '.')
+    .action((folder, options) => print(initCommand(folder), options));
   command('train', 'Train a model, and write a run folder with its adapter.')
     .argument('<config>', 'a YAML file or the name of a recipe')
     .argument(...overrides)
@@ -50,9 +57,22 @@ function defineProgram(context: Context): Command {
   command('eval', "Evaluate a run's adapter, or the untrained model of a config or recipe.")
     .argument('<source>', 'a run folder, a YAML file or the name of a recipe')
     .argument(...overrides)
+    .option('--policy <file>', "a script that plays in the model's place")
     .action(async (source, args, options) =>
-      print(await evalCommand(source, args, context), options),
+      print(await evalCommand(source, args, options.policy, context), options),
     );
+  command('score', 'Try a reward on saved conversations, with no model.')
+    .argument('<reward>', "a .ts or .js file, a built-in name, a service's address, or a config")
+    .argument('<conversations>', 'a data file whose rows have replies, or a run folder')
+    .argument(...overrides)
+    .action(async (reward, file, args, options) =>
+      print(await scoreCommand(reward, file, args, context), options),
+    );
+  command('inspect', 'Print an episode of a run.')
+    .argument('<run>', 'a run folder')
+    .option('--step <number>', 'the training step (default: the last)')
+    .option('--episode <which>', 'a number from 1, best, worst or failed', '1')
+    .action(async (run, options) => print(await inspectCommand(run, options), options));
   command('recipes', 'List the ready-made configs.').action((options) =>
     print(recipesCommand(), options),
   );

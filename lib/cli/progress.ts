@@ -1,21 +1,21 @@
 import type { DownloadProgress } from '../policy/model-files';
 import type { StepReport } from '../train/step-report';
-import { duration, percent } from './format';
+import { Advisor } from './advice';
+import { duration, percent, printable } from './format';
 
 const SMALL_DOWNLOAD_BYTES = 5e6;
-const FLAT_STEPS_TO_WARN = 10;
 
 /** Progress on stderr: one live line in a terminal, and plain lines when piped. */
 export class Progress {
   private live = false;
   private seconds = 0;
-  private flatSteps = 0;
+  private readonly advisor = new Advisor();
   private lastDownload = '';
 
   /** A line that stays. */
   note(line: string): void {
     this.clear();
-    process.stderr.write(`${line}\n`);
+    process.stderr.write(`${printable(line)}\n`);
   }
 
   /** A line that the next one replaces. */
@@ -45,21 +45,12 @@ export class Progress {
 
   step(report: StepReport, steps: number): void {
     this.seconds += report.seconds;
-    if (report.skippedUpdates > 0) {
-      this.note(
-        `Step ${report.step} skipped ${report.skippedUpdates} updates whose gradient was not finite.`,
-      );
-    }
-    this.flatSteps = report.rewardRange === 0 ? this.flatSteps + 1 : 0;
-    if (this.flatSteps === FLAT_STEPS_TO_WARN) {
-      this.note(
-        `For ${FLAT_STEPS_TO_WARN} steps every reply has earned the same reward. Unless the task is ` +
-          'solved, read some replies in episodes.jsonl, and give partial credit or easier starts.',
-      );
-    }
+    for (const advice of this.advisor.on(report)) this.note(advice);
     const parts = [
       `step ${report.step}/${steps}`,
       `reward ${report.reward.toFixed(2)}`,
+      ...(report.flatGroups === undefined ? [] : [`flat ${percent(report.flatGroups)}`]),
+      ...(report.kl === undefined ? [] : [`kl ${report.kl.toFixed(3)}`]),
       `entropy ${report.entropy.toFixed(2)}`,
       `grad ${report.gradNorm.toFixed(2)}`,
       `${report.seconds.toFixed(1)} s/step`,

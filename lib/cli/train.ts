@@ -40,7 +40,7 @@ export async function trainCommand(
     },
     onEvaluation: (each) =>
       progress.note(
-        `${each.step === 0 ? 'Before' : 'After'} training: ${describeEvaluation(each)}`,
+        `${each.step === 0 ? 'Before training' : each.step === steps ? 'After training' : `After step ${each.step}`}: ${describeEvaluation(each)}`,
       ),
   }).catch((error) => {
     if (done > 0)

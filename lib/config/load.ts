@@ -1,35 +1,93 @@
 import fs from 'node:fs';
+import { z } from 'zod';
+import { GIVEN_IN_CODE } from '../support/import-file';
+import { isRecord } from '../support/plain';
 import { InputError } from '../types/errors';
+import { ALGORITHMS, algorithmKeys, GRPO_VARIANTS } from './algorithm-schema';
 import { type ConfigSource, readConfigFile } from './config-file';
 import { resolvePath } from './files';
 import { type Config, configSchema, type Settings } from './schema';
-import { type KeyPath, validate } from './validate';
+import { type KeyPath, type Locate, validate } from './validate';
 
 /** Values by dotted key, such as `{ 'optimizer.learningRate': 3e-4 }`. */
 export type Overrides = Readonly<Record<string, unknown>>;
 
 const MAX_KEY_DEPTH = 32;
 
-const isSection = (value: unknown): value is Record<string, unknown> =>
-  typeof value === 'object' && value !== null && !Array.isArray(value);
+/** The keys that name a file, by section. In code, what the file would give may stand in. */
+export const FILE_KEYS = {
+  task: ['data', 'env', 'tools', 'user', 'anchor'],
+  algorithm: ['advantage', 'loss'],
+  evaluation: ['data'],
+} as const;
+
+const sectionOf = (config: unknown, key: string): Record<string, unknown> =>
+  isRecord(config) && isRecord(config[key]) ? config[key] : {};
 
 function withValue(section: unknown, [key, ...rest]: string[], value: unknown): unknown {
   if (key === undefined) return value;
-  const others = isSection(section) ? section : {};
+  const others = isRecord(section) ? section : {};
   return { ...others, [key]: withValue(others[key], rest, value) };
 }
 
 /** A key left empty in YAML is null, and means the default. The user's own options stay whole. */
 function withoutNulls(section: unknown, depth: number): unknown {
-  if (depth === 0 || !isSection(section)) return section;
+  if (depth === 0 || !isRecord(section)) return section;
   const entries = Object.entries(section).filter(([, value]) => value !== null);
   return Object.fromEntries(entries.map(([key, value]) => [key, withoutNulls(value, depth - 1)]));
 }
 
-/** A model may be a hub id, and an environment a built-in name. */
-function pathOrName(given: string, folder: string): string {
-  const resolved = resolvePath(given, folder);
-  return /^[./~]/.test(given) || fs.existsSync(resolved) ? resolved : given;
+/** An override that replaces the adapter or the method also drops the keys that described the old one. */
+function withOverrides(config: unknown, overrides: Overrides): unknown {
+  let value = overrides['adapter.from'] ? withValue(config, ['adapter'], {}) : config;
+  if (overrides['algorithm.name']) {
+    const known = algorithmKeys(overrides['algorithm.name']);
+    const kept = Object.entries(sectionOf(value, 'algorithm')).filter(([key]) =>
+      known.includes(key),
+    );
+    value = withValue(value, ['algorithm'], Object.fromEntries(kept));
+  }
+  for (const [key, replacement] of Object.entries(overrides)) {
+    const keys = key.split('.');
+    if (keys.length > MAX_KEY_DEPTH)
+      throw new InputError(`A key may have ${MAX_KEY_DEPTH} parts at most.`);
+    value = withValue(value, keys, replacement);
+  }
+  return withoutNulls(value, 2);
+}
+
+function check(config: unknown, locate: Locate): Settings {
+  const named = z.object({
+    algorithm: z.object({ name: z.enum(ALGORITHMS).optional() }).optional(),
+  });
+  const usual = sectionOf(config, 'task').data ? 'grpo' : 'ppo';
+  const name = validate(named, config, locate).algorithm?.name ?? usual;
+  const variant = GRPO_VARIANTS[name as keyof typeof GRPO_VARIANTS];
+  const algorithm = { ...variant, ...sectionOf(config, 'algorithm'), name };
+  return validate(configSchema(name), withValue(config, ['algorithm'], algorithm), locate);
+}
+
+/** An environment or a reward may be a built-in one, whose name has neither dot nor slash. */
+export const namesFile = (given: unknown): given is string =>
+  typeof given === 'string' && /[./]/.test(given);
+
+function resolvePaths(settings: Settings, folderOf: (...keys: string[]) => string): void {
+  const model = resolvePath(settings.model, folderOf('model'));
+  if (/^[./~]/.test(settings.model) || fs.existsSync(model)) settings.model = model;
+  settings.out &&= resolvePath(settings.out, folderOf('out'));
+  settings.adapter.from &&= resolvePath(settings.adapter.from, folderOf('adapter', 'from'));
+  for (const [name, keys] of Object.entries(FILE_KEYS)) {
+    const section = sectionOf(settings, name);
+    for (const key of keys) {
+      const given = section[key];
+      if (typeof given !== 'string' || given === GIVEN_IN_CODE) continue;
+      if (key !== 'env' || namesFile(given)) section[key] = resolvePath(given, folderOf(name, key));
+    }
+  }
+  for (const reward of settings.task?.reward ?? []) {
+    if (namesFile(reward.use))
+      reward.use = resolvePath(reward.use, folderOf('task', 'reward', 'use'));
+  }
 }
 
 /** Takes a config, a config file or a recipe's name. */
@@ -38,29 +96,13 @@ export function loadConfig(config: Config | string, overrides: Overrides = {}): 
     typeof config === 'string'
       ? readConfigFile(config)
       : { value: config, folder: '.', locate: () => 'config' };
-  // An adapter to start from replaces the one that the file describes.
-  let value = overrides['adapter.from'] ? withValue(source.value, ['adapter'], {}) : source.value;
-  for (const [key, replacement] of Object.entries(overrides)) {
-    const keys = key.split('.');
-    if (keys.length > MAX_KEY_DEPTH)
-      throw new InputError(`A key may have ${MAX_KEY_DEPTH} parts at most.`);
-    value = withValue(value, keys, replacement);
-  }
   const overridden = (keys: KeyPath): boolean => {
     const name = `${keys.join('.')}.`;
     return Object.keys(overrides).some((key) => name.startsWith(`${key}.`) || key.startsWith(name));
   };
-  const settings = validate(configSchema, withoutNulls(value, 2), (keys) =>
+  const settings = check(withOverrides(source.value, overrides), (keys) =>
     overridden(keys) ? 'override' : source.locate(keys),
   );
-
-  const folderOf = (...keys: string[]): string => (overridden(keys) ? '.' : source.folder);
-  const { task, adapter } = settings;
-  settings.model = pathOrName(settings.model, folderOf('model'));
-  settings.out &&= resolvePath(settings.out, folderOf('out'));
-  adapter.from &&= resolvePath(adapter.from, folderOf('adapter', 'from'));
-  if (typeof task?.env === 'string' && /[./]/.test(task.env)) {
-    task.env = resolvePath(task.env, folderOf('task', 'env'));
-  }
+  resolvePaths(settings, (...keys) => (overridden(keys) ? '.' : source.folder));
   return settings;
 }

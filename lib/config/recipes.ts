@@ -11,7 +11,8 @@ export interface Recipe {
 
 export function recipes(): Recipe[] {
   const folder = path.join(packageRoot, 'recipes');
-  return fs.readdirSync(folder).map((entry) => {
+  const entries = fs.readdirSync(folder).filter((entry) => entry.endsWith('.yaml'));
+  return entries.map((entry) => {
     const file = path.join(folder, entry);
     const summary = /^# (.*)/.exec(fs.readFileSync(file, 'utf8'))?.[1] ?? '';
     return { name: path.parse(entry).name, summary, file };

@@ -1,14 +1,10 @@
 /** Every config key, with its range and default. docs/config.md says what each means. */
 
 import { z } from 'zod';
-import type { EnvFactory } from '../types/env';
+import { algorithmSchema, type PpoSettings } from './algorithm-schema';
+import { data, scoring, task } from './task-schema';
 import { rule } from './validate';
-
-const count = (most: number) => z.int().min(1).max(most);
-const fraction = z.number().min(0).max(1);
-const positive = z.number().positive();
-const nonNegative = z.number().min(0);
-const name = z.string().min(1);
+import { count, name, nonNegative, positive } from './values';
 
 export const seed = z.int().min(0);
 
@@ -65,64 +61,6 @@ export const loraKeys = {
     .optional(),
 };
 
-export const gaeKeys = {
-  gamma: fraction.default(0.99),
-  lambda: fraction.default(0.95),
-  preset: z.enum(['stepDiscount', 'flat', 'bootstrapOnly']).default('stepDiscount'),
-  tokenGamma: fraction.optional(),
-  tokenLambda: fraction.optional(),
-  biLevel: z.boolean().default(false),
-};
-
-const ppo = z
-  .strictObject({
-    name: z.literal('ppo').default('ppo'),
-    mode: z.enum(['intraMacro', 'macroAction', 'naiveToken']).default('intraMacro'),
-    lengthNormalized: z.boolean().default(false),
-    rolloutSteps: count(100_000).default(4),
-    epochs: count(1000).default(4),
-    minibatchSize: count(2 ** 24).default(32),
-    ...gaeKeys,
-    normalizeAdvantages: z.boolean().default(true),
-    clipLow: positive.default(0.2),
-    clipHigh: positive.default(0.2),
-    clipValue: positive.optional(),
-    vfCoef: nonNegative.default(0.5),
-    entCoef: nonNegative.default(0),
-    targetKl: positive.optional(),
-    thoughtWeight: nonNegative.default(1),
-    detachValue: z.boolean().default(true),
-    recomputeOldLogProbs: z.boolean().optional(),
-  })
-  .refine(
-    ({ mode, lengthNormalized }) => mode === 'macroAction' || !lengthNormalized,
-    rule('applies only to mode macroAction', 'lengthNormalized'),
-  )
-  .refine(
-    (ppo) =>
-      ppo.mode === 'intraMacro' ||
-      (ppo.preset !== 'bootstrapOnly' &&
-        !ppo.biLevel &&
-        ppo.tokenGamma === undefined &&
-        ppo.tokenLambda === undefined),
-    rule('has one level of GAE: remove bootstrapOnly, biLevel, tokenGamma and tokenLambda', 'mode'),
-  )
-  // The macro mode sums any gap between sampler and trainer over a whole thought.
-  .transform((ppo) => ({
-    ...ppo,
-    recomputeOldLogProbs: ppo.recomputeOldLogProbs ?? ppo.mode === 'macroAction',
-  }));
-
-const task = z.strictObject({
-  env: z.custom<string | EnvFactory>(
-    (env) => typeof env === 'function' || (typeof env === 'string' && env !== ''),
-    'must be a built-in name, a file, a class or a function',
-  ),
-  options: z.record(z.string(), z.unknown()).default({}),
-  maxSteps: count(2 ** 24).default(1000),
-  fallback: z.strictObject({ action: z.json(), penalty: nonNegative.default(0) }).optional(),
-});
-
 const adapter = z
   .strictObject({ ...loraKeys, from: name.optional() })
   .refine(
@@ -143,23 +81,26 @@ const optimizer = z.strictObject({
   valueMaxGradNorm: positive.default(0.5),
 });
 
-export const configSchema = z.strictObject({
+const evaluation = z.strictObject({
+  tasks: z.int().min(0).max(1_000_000).optional(),
+  samples: count(4096).optional(),
+  every: count(1e9).optional(),
+  data: data.optional(),
+  holdOut: z.number().min(0).max(0.9).optional(),
+});
+
+const sections = z.strictObject({
   model: name,
   ...modelKeys,
-  algorithm: ppo.prefault({}),
   task: task.optional(),
+  scoring: scoring.prefault({}),
   sampling: z
     .strictObject(samplingKeys)
     .refine(...lengthsAgree)
     .prefault({}),
   adapter: adapter.prefault({}),
   optimizer: optimizer.prefault({}),
-  evaluation: z
-    .strictObject({
-      tasks: z.int().min(0).max(1_000_000).default(32),
-      samples: count(4096).default(1),
-    })
-    .prefault({}),
+  evaluation: evaluation.prefault({}),
   tasksPerStep: count(65_536).default(16),
   steps: count(1e9).default(100),
   checkpointEvery: count(1e9).default(10),
@@ -167,8 +108,60 @@ export const configSchema = z.strictObject({
   out: name.optional(),
 });
 
-/** The keys of a config file. A function or class may stand in for `task.env`. */
-export type Config = z.input<typeof configSchema>;
+type Algorithm = ReturnType<typeof algorithmSchema>;
+type Checked = z.output<typeof sections> & { algorithm: z.output<Algorithm> };
+
+/** The keys of a config file. What a file would export may stand in for its name. */
+export type Config = z.input<typeof sections> & { algorithm?: z.input<Algorithm> };
 
 /** A checked config, with defaults filled in and paths made absolute. */
-export type Settings = z.output<typeof configSchema>;
+export type Settings = Checked & {
+  evaluation: { tasks: number; samples: number };
+  scoring: { onInvalid: 'drop' | 'zero' | 'throw' };
+};
+
+/** PPO on an environment alone plays on across updates. All else plays whole episodes. */
+export function playsOn(settings: Checked): settings is Checked & { algorithm: PpoSettings } {
+  return settings.algorithm.name === 'ppo' && !settings.task?.data && !settings.task?.reward;
+}
+
+/** The defaults that depend on the task. */
+function withDefaults(settings: Checked): Settings {
+  const { task, scoring, evaluation } = settings;
+  const { data, tasks = data ? 1_000_000 : 32, samples = task?.data ? 4 : 1 } = evaluation;
+  const holdOut = evaluation.holdOut ?? (task?.data && (data || tasks === 0 ? 0 : 0.1));
+  const onInvalid = scoring.onInvalid ?? (playsOn(settings) ? 'throw' : 'drop');
+  return {
+    ...settings,
+    scoring: { ...scoring, onInvalid },
+    evaluation: {
+      ...evaluation,
+      tasks,
+      samples,
+      ...(task?.data ? { holdOut: holdOut as number } : {}),
+    },
+  };
+}
+
+/** Which keys `algorithm` may have depends on its name. */
+export function configSchema(algorithm: unknown): z.ZodType<Settings> {
+  return sections
+    .extend({ algorithm: algorithmSchema(algorithm) })
+    .refine(
+      ({ task, evaluation }) => task?.data || !(evaluation.data || evaluation.holdOut),
+      rule('can have data or holdOut only if the task has data', 'evaluation'),
+    )
+    .refine(
+      ({ algorithm }) => !algorithm.klBiasCorrection || algorithm.klEstimator === 'k3',
+      rule('applies only to the klEstimator k3', 'algorithm', 'klBiasCorrection'),
+    )
+    .refine(
+      (settings) => !playsOn(settings) || (settings.scoring.onInvalid ?? 'throw') === 'throw',
+      rule(
+        'must be throw for PPO on an environment alone, which trains on episodes before they end',
+        'scoring',
+        'onInvalid',
+      ),
+    )
+    .transform(withDefaults);
+}

@@ -5,6 +5,10 @@ const SYNONYMS = new Map([
   ['lr', 'learningrate'],
   ['batchsize', 'minibatchsize'],
   ['r', 'rank'],
+  ['numgenerations', 'groupsize'],
+  ['beta', 'klcoef'],
+  ['maxcompletionlength', 'maxnewtokens'],
+  ['dataset', 'data'],
 ]);
 
 const lastPart = (name: string): string =>

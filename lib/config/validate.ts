@@ -20,10 +20,15 @@ const KINDS: Record<string, string> = {
   record: 'a set of keys and values',
 };
 
-function dottedKeys(schema: z.core.$ZodType, prefix = ''): string[] {
+export function dottedKeys(schema: z.core.$ZodType, prefix = ''): string[] {
   if (schema instanceof z.ZodPipe)
     return [schema.in, schema.out].flatMap((s) => dottedKeys(s, prefix));
-  if (schema instanceof z.ZodOptional || schema instanceof z.ZodPrefault) {
+  if (schema instanceof z.ZodArray) return dottedKeys(schema.element, prefix);
+  if (
+    schema instanceof z.ZodOptional ||
+    schema instanceof z.ZodNullable ||
+    schema instanceof z.ZodPrefault
+  ) {
     return dottedKeys(schema.unwrap(), prefix);
   }
   if (!(schema instanceof z.ZodObject)) return [];
@@ -54,10 +59,13 @@ function describe(issue: z.core.$ZodIssue, schema: z.ZodType, locate: Locate): s
   if (issue.code === 'unrecognized_keys') {
     const known = dottedKeys(schema);
     const parent = z.core.toDotPath(issue.path);
-    const siblings = known.filter((key) => key.split('.').slice(0, -1).join('.') === parent);
+    const section = parent.replace(/\[\d+\]/g, '');
+    const siblings = known.filter((key) => key.split('.').slice(0, -1).join('.') === section);
     return issue.keys.map((key) => {
       const name = parent ? `${parent}.${key}` : key;
-      const hint = didYouMean(name, known) || ` The keys here are ${siblings.join(', ')}.`;
+      const hint =
+        didYouMean(name, known) ||
+        (siblings.length > 0 ? ` The keys here are ${siblings.join(', ')}.` : '');
       return `${locate([...issue.path, key])}: unknown key ${name}.${hint}`;
     });
   }

@@ -1,5 +1,6 @@
 /** The addon's whole surface. native/binding/convert.cpp is the other side of these shapes. */
 
+import type { Outputs } from '../types/plug-ins';
 import type { Prompt, Scores, Sequence, TokenMask } from '../types/tokens';
 
 export type Dtype = 'float32' | 'bfloat16';
@@ -103,12 +104,13 @@ export interface NativeSample extends Scores {
 export interface PassOptions {
   temperature: number;
   entropyGradients: boolean;
+  exactKl?: boolean;
   detachValue: boolean;
   isolated?: boolean;
 }
 
 /** Scores for the reply tokens of `sequences`, which are indices into the pass's list. */
-export interface MicroBatch extends Scores {
+export interface MicroBatch extends Outputs {
   sequences: Int32Array;
 }
 
@@ -150,7 +152,7 @@ export interface Engine {
   openPass(sequences: readonly Sequence[], options: PassOptions): Promise<number>;
   forward(): Promise<MicroBatch>;
   /** With no derivatives, the micro-batch is released at no cost. */
-  backward(derivatives: Partial<Scores>): Promise<void>;
+  backward(derivatives: Partial<Outputs>): Promise<void>;
   closePass(): Promise<void>;
   clearGradients(): Promise<void>;
   step(adapter: AdamWSettings, valueHead: AdamWSettings): Promise<OptimizerStep>;

@@ -2,8 +2,6 @@ import type { ImageOptions } from '../config/schema';
 import { addon } from '../native/addon';
 import type { Architecture } from '../native/types';
 import { InputError } from '../types/errors';
-import type { Message } from '../types/message';
-import type { Prompt } from '../types/tokens';
 import { readModelConfig } from './architecture';
 import type { Adaptable } from './lora-config';
 import { type FetchOptions, type ModelFiles, openModelFiles, requireFile } from './model-files';
@@ -44,32 +42,4 @@ export function adaptable({ architecture }: BaseModel): Adaptable {
   } catch (error) {
     throw error instanceof RangeError ? new InputError(error.message) : error;
   }
-}
-
-/** Messages go through the chat template, which brings its own special tokens. A string does not. */
-export async function encodePrompt(
-  { tokenizer, architecture, imageProcessor }: BaseModel,
-  input: string | readonly Message[],
-): Promise<Prompt> {
-  const isPlain = typeof input === 'string';
-  const { text, images } = isPlain ? { text: input, images: [] } : tokenizer.template.render(input);
-  if (!imageProcessor || !architecture.vision)
-    return { tokens: await tokenizer.encode(text, isPlain) };
-
-  const placeholder = tokenizer.spelling(architecture.vision.placeholder);
-  const pieces = text.split(placeholder);
-  if (pieces.length !== images.length + 1) {
-    throw new InputError(
-      `A prompt has ${pieces.length - 1} image placeholders (${placeholder}) for ${images.length} images. ` +
-        'Give each image as a part of a message, and keep the placeholder out of the text.',
-    );
-  }
-  const processed = await Promise.all(
-    images.map(({ source, place }) => imageProcessor.process(source, place, placeholder)),
-  );
-  const expanded = pieces.map((piece, index) => piece + (processed[index]?.text ?? '')).join('');
-  const tokens = await tokenizer.encode(expanded, isPlain);
-  return processed.length > 0
-    ? { tokens, images: processed.map(({ image }) => image) }
-    : { tokens };
 }

@@ -1,6 +1,7 @@
 /** The options of `Policy`'s methods. Each is checked, so a mistyped one is never passed over. */
 
 import { z } from 'zod';
+import { toolSchema } from '../config/message-schema';
 import { lengthsAgree, loraKeys, modelKeys, samplingKeys, seed } from '../config/schema';
 import type { DownloadProgress } from './model-files';
 
@@ -27,6 +28,8 @@ export const loadOptions = z.strictObject({
   /** A folder in PEFT's format. */
   adapter: z.string().min(1).optional(),
 });
+
+export const encodeOptions = z.strictObject({ tools: z.array(toolSchema).default([]) });
 
 const ids = z
   .union(
@@ -69,6 +72,7 @@ export const scoreOptions = z.strictObject({
 
 export const adapterOptions = z.strictObject({ ...loraKeys, seed: seed.default(1) });
 
+export type EncodeOptions = z.input<typeof encodeOptions>;
 export type LoadOptions = z.input<typeof loadOptions>;
 export type SampleOptions = z.input<typeof sampleOptions>;
 export type ScoreOptions = z.input<typeof scoreOptions>;

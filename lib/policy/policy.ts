@@ -5,13 +5,15 @@ import { InputError, show } from '../types/errors';
 import type { Message } from '../types/message';
 import type { Prompt, Sample, Scores, Sequence } from '../types/tokens';
 import { readAdapterFolder, type StoredAdapter, writeAdapterFolder } from './adapter-folder';
-import { adaptable, type BaseModel, encodePrompt, openBaseModel } from './base-model';
+import { adaptable, type BaseModel, openBaseModel } from './base-model';
 import { currentName } from './families';
 import { choosePlacement, type Placement } from './hardware';
 import { type LoraConfig, loraTargets, newLoraConfig } from './lora-config';
 import {
   type AdapterOptions,
   adapterOptions,
+  type EncodeOptions,
+  encodeOptions,
   type LoadOptions,
   loadOptions,
   type SampleOptions,
@@ -19,6 +21,7 @@ import {
   sampleOptions,
   scoreOptions,
 } from './options';
+import { encodePrompt } from './prompt';
 import { findWeights } from './safetensors';
 import { Sampler } from './sampling';
 
@@ -84,9 +87,18 @@ export class Policy implements AsyncDisposable {
   }
 
   /** Messages go through the chat template; a string is encoded as it stands. */
-  async encode(messagesOrText: readonly Message[] | string): Promise<Prompt> {
+  async encode(
+    messagesOrText: readonly Message[] | string,
+    options: EncodeOptions = {},
+  ): Promise<Prompt> {
     this.requireLive();
-    return encodePrompt(this.base, messagesOrText);
+    // `list.map(policy.encode)` passes an index.
+    const given = typeof options === 'number' ? {} : options;
+    return encodePrompt(
+      this.base,
+      messagesOrText,
+      validate(encodeOptions, given, 'Policy.encode').tools,
+    );
   }
 
   async decode(tokens: Int32Array): Promise<string> {

@@ -1,6 +1,7 @@
 import { nativeCall } from '../native/addon';
 import type { Engine, MicroBatch, PassOptions } from '../native/types';
-import type { Scores, Sequence } from '../types/tokens';
+import type { LossResult } from '../types/plug-ins';
+import type { Sequence } from '../types/tokens';
 
 /**
  * Scores `sequences` a micro-batch at a time, and adds the gradient that each one's derivatives
@@ -10,14 +11,17 @@ export async function accumulateGradients(
   engine: Engine,
   sequences: readonly Sequence[],
   { signal, ...options }: PassOptions & { signal?: AbortSignal },
-  differentiate: (batch: MicroBatch) => Partial<Scores>,
+  differentiate: (batch: MicroBatch) => LossResult['derivatives'],
 ): Promise<void> {
+  if (sequences.length === 0) return;
   const microBatches = await nativeCall(engine.openPass(sequences, options));
   try {
     for (let index = 0; index < microBatches; index++) {
       signal?.throwIfAborted();
       const batch = await nativeCall(engine.forward());
-      await nativeCall(engine.backward(differentiate(batch)));
+      const given = Object.entries(differentiate(batch)).filter(([, slopes]) => slopes);
+      const derivatives = given.map(([output, slopes]) => [output, Float32Array.from(slopes)]);
+      await nativeCall(engine.backward(Object.fromEntries(derivatives)));
     }
   } finally {
     await nativeCall(engine.closePass());

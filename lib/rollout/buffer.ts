@@ -1,5 +1,6 @@
-import type { TokenTargets } from '../algorithms/loss';
 import { type GaeArrays, STEP_END } from '../native/types';
+import type { Credit, EpisodeStep } from '../types/episode';
+import type { TokenTargets } from '../types/plug-ins';
 import type { Transition } from './transitions';
 
 /** An episode, or a part of one. */
@@ -18,7 +19,11 @@ export class RolloutBuffer {
   readonly tokens: TokenTargets;
   private readonly starts: Int32Array;
 
-  constructor(private readonly trajectories: readonly Trajectory[]) {
+  constructor(
+    private readonly trajectories: readonly Trajectory[],
+    /** What was made of each step, for the logs. */
+    readonly credits: Map<EpisodeStep, Credit> = new Map(),
+  ) {
     this.transitions = trajectories.flatMap(({ transitions }) => transitions);
     this.starts = new Int32Array(this.transitions.length + 1);
     let count = 0;
@@ -73,6 +78,7 @@ function columns(make: (name: keyof TokenTargets) => Float64Array): TokenTargets
   return {
     oldLogProbs: make('oldLogProbs'),
     oldValues: make('oldValues'),
+    referenceLogProbs: make('referenceLogProbs'),
     advantages: make('advantages'),
     returns: make('returns'),
     weights: make('weights'),

@@ -1,19 +1,9 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { z } from 'zod';
 import { rule, validate } from '../config/validate';
-import type { Env, EnvFactory, Observation, StepResult } from '../types/env';
-import { InputError, messageOf, show } from '../types/errors';
-
-/** An environment to make instances of. */
-export interface Task {
-  /** For messages: a built-in name, a file, or a function's name. */
-  name: string;
-  factory: EnvFactory;
-  options: Record<string, unknown>;
-  maxSteps: number;
-  /** What is played, and taken off the reward, when a reply names no action. */
-  fallback?: { action: unknown; penalty: number };
-}
+import type { Env, Observation, StepResult } from '../types/env';
+import { blaming, show } from '../types/errors';
+import type { EnvSpec } from './task';
 
 const isMessage = (value: unknown): boolean =>
   typeof (value as { role?: unknown })?.role === 'string';
@@ -54,22 +44,10 @@ const actionsSchema = z.object({
 
 const CLOSE_TIMEOUT_MS = 5000;
 
-async function blaming<Result>(
-  name: string,
-  call: string,
-  run: () => Result,
-): Promise<Awaited<Result>> {
-  try {
-    return await run();
-  } catch (cause) {
-    if (cause instanceof InputError) throw cause;
-    const frame = /\n\s+(at (?!.*node:).*:\d+.*)/.exec((cause as Error)?.stack ?? '')?.[1];
-    throw new InputError(
-      `The environment ${name} threw in ${call}: ${messageOf(cause)}${frame ? `\n  ${frame}` : ''}\n` +
-        'Mend it, or catch the error there and end the episode with a reward of your choice.',
-      { cause },
-    );
-  }
+function calling<Result>(name: string, call: string, run: () => Result): Promise<Awaited<Result>> {
+  const remedy =
+    'Mend it, or catch the error there and end the episode with a reward of your choice.';
+  return blaming(`The environment ${name} threw in ${call}`, run, remedy);
 }
 
 /** A user's environment, with whatever it throws or gets wrong turned into an error that names it. */
@@ -81,9 +59,9 @@ export class CheckedEnv {
     validate(shape, env, `The environment ${name}`);
   }
 
-  static async create({ name, factory, options }: Task): Promise<CheckedEnv> {
+  static async create({ name, factory, options }: EnvSpec): Promise<CheckedEnv> {
     // Arrow and async functions have no prototype; any other function may be called with `new`.
-    const env = await blaming(name, 'its constructor', () =>
+    const env = await calling(name, 'its constructor', () =>
       factory.prototype
         ? Reflect.construct(factory, [options])
         : Reflect.apply(factory, undefined, [options]),
@@ -106,7 +84,7 @@ export class CheckedEnv {
   /** Without a parser, the reply itself is the action. */
   async parse(reply: string): Promise<unknown> {
     return this.parses
-      ? blaming(this.name, `parse(${show(reply)})`, () => this.env.parse?.(reply))
+      ? calling(this.name, `parse(${show(reply)})`, () => this.env.parse?.(reply))
       : reply;
   }
 
@@ -114,22 +92,32 @@ export class CheckedEnv {
     return this.env === other.env;
   }
 
-  async reset(seed: number): Promise<Observation> {
+  /** Undefined if the environment has none. */
+  async anchor(): Promise<unknown> {
+    const { env } = this;
+    return typeof env.anchor === 'function'
+      ? calling(this.name, 'anchor()', () => env.anchor?.())
+      : undefined;
+  }
+
+  async reset(seed: number, row?: Record<string, unknown>): Promise<Observation> {
     const call = `reset({ seed: ${seed} })`;
-    const result = await blaming(this.name, call, () => this.env.reset({ seed }));
+    const result = await calling(this.name, call, () =>
+      this.env.reset(row ? { seed, row } : { seed }),
+    );
     return validate(z.object({ observation }), { observation: result }, `${this.name}, ${call}`)
       .observation;
   }
 
   async step(action: unknown): Promise<StepResult> {
     const call = `step(${show(action)})`;
-    const result = await blaming(this.name, call, () => this.env.step(action));
+    const result = await calling(this.name, call, () => this.env.step(action));
     return validate(stepResult, result, `${this.name}, the result of ${call}`);
   }
 
   /** Waits only so long: closing must not keep a finished or stopped run from ending. */
   async close(): Promise<void> {
-    const closing = blaming(this.name, 'close()', () => this.env.close?.());
+    const closing = calling(this.name, 'close()', () => this.env.close?.());
     const waiting = new AbortController();
     await Promise.race([closing, sleep(CLOSE_TIMEOUT_MS, undefined, waiting)]).finally(() =>
       waiting.abort(),

@@ -1,144 +1,174 @@
-import type { Settings } from '../config/schema';
-import { type BaseModel, encodePrompt } from '../policy/base-model';
-import type { Policy } from '../policy/policy';
-import { actionTokens } from '../policy/sampling';
-import type { Observation } from '../types/env';
-import type { Episode, EpisodeStep } from '../types/episode';
-import { InputError, show } from '../types/errors';
-import type { Prompt, Sample } from '../types/tokens';
-import { CheckedEnv, type Task } from './checked-env';
-import { unlessAborted } from './concurrency';
+import type { EndReason, Episode, EpisodeStep } from '../types/episode';
+import { InputError } from '../types/errors';
+import { type Message, textOf } from '../types/message';
+import type { Prompt } from '../types/tokens';
+import type { Actor, Reply } from './actor';
+import type { Start, Task } from './task';
+import { type Answer, viewOf, type World } from './world';
 
 export interface PlayOptions {
-  policy: Policy;
-  sampling: Settings['sampling'] & { isolated?: boolean };
+  actor: Actor;
   /** The seed of the reply at each step of the episode. */
   seedAt(step: number): number;
   signal: AbortSignal;
+  withAnchors?: boolean;
+  /** A failure of the world ends just its episode, with an `error`. Otherwise it is thrown. */
+  survives?: boolean;
+  /** Where a group's members keep their first prompt, if it is the same for all. */
+  shared?: { prompt?: Promise<Prompt> };
 }
 
-export function encodeObservation(base: BaseModel, observation: Observation): Promise<Prompt> {
-  const isChat = typeof observation === 'string' && base.tokenizer.template.exists;
-  return encodePrompt(base, isChat ? [{ role: 'user', content: observation }] : observation);
+/** An episode that is under way. */
+interface Scene {
+  start: Start;
+  /** All that has been said; the part that the actor sees; the part since its last turn. */
+  messages: Message[];
+  view: Message[];
+  observation: Message[];
+  prompt?: Prompt;
+  reward: number;
+  length: number;
 }
 
-/** An unreadable reply is never replaced by a random action: the config must say what happens. */
-export function fallbackOf(
-  { name, fallback }: Task,
-  open: ReadonlyMap<string, unknown>,
-): { action: unknown; penalty: number } {
-  if (!fallback) {
-    throw new InputError(
-      `A reply to ${name} may name no action. Say what is played then, as in \`task.fallback: { action: ..., penalty: 1 }\`.`,
-    );
-  }
-  if (open.size === 0) return fallback;
-  if (open.has(fallback.action as string))
-    return { ...fallback, action: open.get(fallback.action as string) };
-  throw new InputError(
-    `task.fallback.action is ${show(fallback.action)}, but the actions are ${show([...open.keys()])}.`,
-  );
+const TRUNCATIONS: readonly EndReason[] = ['error', 'timeLimit', 'maxSteps', 'context'];
+
+function messageOfReply({ content, calls }: Reply, turn: number): Message {
+  if (calls.length === 0) return { role: 'assistant', content };
+  const tool_calls = calls.map((call, index) => ({
+    id: `call_${turn}_${index}`,
+    type: 'function' as const,
+    function: call,
+  }));
+  return { role: 'assistant', content, tool_calls };
 }
 
-/** One instance of an environment, and the episode that is under way in it. */
+/** An environment may state its rules in every observation. A conversation needs them once. */
+function withoutRepeatedRules(added: readonly Message[], earlier: readonly Message[]): Message[] {
+  const repeats = (message: Message): boolean =>
+    earlier.some((each) => each.role === 'system' && textOf(each) === textOf(message));
+  return added.filter((message) => message.role !== 'system' || !repeats(message));
+}
+
+/** Plays episodes in one world, turn by turn. Their rewards are the environment's alone as yet. */
 export class Player {
-  private current?: { observation: Observation; reward: number; length: number };
+  private scene?: Scene;
 
-  private constructor(
-    readonly env: CheckedEnv,
+  constructor(
+    readonly world: World,
     private readonly task: Task,
   ) {}
 
-  static async createMany(task: Task, count: number): Promise<Player[]> {
-    const players: Player[] = [];
-    try {
-      while (players.length < count) {
-        const env = await CheckedEnv.create(task);
-        if (players[0]?.env.sharesInstanceWith(env)) {
-          throw new InputError(
-            `The environment ${task.name} gave the same object twice. Episodes run at once, so make a new one each time.`,
-          );
-        }
-        players.push(new Player(env, task));
-      }
-      return players;
-    } catch (error) {
-      await Player.closeAll(players).catch(() => {});
-      throw error;
-    }
-  }
-
-  /** Closes every one, even if some fail. */
-  static async closeAll(players: readonly Player[]): Promise<void> {
-    const closing = players.map(({ env }) => env.close());
-    await Promise.allSettled(closing);
-    await Promise.all(closing);
-  }
-
   get playing(): boolean {
-    return this.current !== undefined;
+    return this.scene !== undefined;
   }
 
-  async start(seed: number, signal?: AbortSignal): Promise<void> {
-    this.current = {
-      observation: await unlessAborted(this.env.reset(seed), signal),
-      reward: 0,
-      length: 0,
-    };
+  /** Gives the messages with which the episode opens. */
+  async start(start: Start, signal?: AbortSignal): Promise<readonly Message[]> {
+    const view = viewOf(this.task, start.row, await this.world.reset(start, signal));
+    this.scene = { start, messages: [...view], view, observation: view, reward: 0, length: 0 };
+    return view;
   }
 
   /** Plays until the episode ends or `limit` steps are taken. After a failure it must be started again. */
   async play(limit: number, options: PlayOptions): Promise<Episode> {
-    const { policy, signal } = options;
-    const { current, env } = this;
-    if (!current) throw new Error('No episode is under way.');
-    this.current = undefined;
-    const steps: EpisodeStep[] = [];
-    let prompt = await encodeObservation(policy.base, current.observation);
-
-    while (steps.length < limit) {
-      const { sample, action, penalty } = await this.decide(prompt, current.length, options);
-      const { observation, terminated, truncated, info, ...result } = await unlessAborted(
-        env.step(action),
-        signal,
-      );
-      const reward = result.reward - penalty;
-      steps.push({ prompt, sample, reward });
-      current.reward += reward;
-      current.length += 1;
-
-      const outcome = { reward: current.reward, length: current.length, success: info?.success };
-      if (terminated) return { steps, terminated, outcome };
-      current.observation = observation as Observation;
-      prompt = await encodeObservation(policy.base, current.observation);
-      if (truncated || current.length >= this.task.maxSteps)
-        return { steps, terminated, next: prompt, outcome };
+    const { actor, shared = {} } = options;
+    const { scene, task } = this;
+    if (!scene) throw new Error('No episode is under way.');
+    this.scene = undefined;
+    if (!task.history) scene.messages = [...scene.view];
+    if (!scene.prompt) {
+      shared.prompt ??= this.locating(scene, actor.read(scene.view, task.toolbox.schemas));
+      scene.prompt = await shared.prompt;
     }
-    this.current = current;
-    return { steps, terminated: false, next: prompt };
+
+    const steps: EpisodeStep[] = [];
+    const sofar = (): Pick<Episode, 'steps' | 'row' | 'messages'> => ({
+      steps,
+      row: scene.start.row,
+      messages: [...scene.messages],
+    });
+    while (steps.length < limit) {
+      const { step, endReason, success, error } = await this.takeTurn(scene, options);
+      steps.push(step);
+      if (!endReason) continue;
+      const outcome = { reward: scene.reward, length: scene.length, success };
+      const ending = TRUNCATIONS.includes(endReason)
+        ? { terminated: false, next: scene.prompt }
+        : { terminated: true };
+      return { ...sofar(), ...ending, endReason, outcome, error };
+    }
+    this.scene = scene;
+    return { ...sofar(), terminated: false, next: scene.prompt };
   }
 
-  private async decide(
-    prompt: Prompt,
-    step: number,
-    { policy, sampling, seedAt, signal }: PlayOptions,
-  ): Promise<{ sample: Sample; action: unknown; penalty: number }> {
-    const open = this.env.actions();
-    const actions = [...open.keys()];
-    const groups = await policy
-      .sample([prompt], { ...sampling, actions, seed: seedAt(step), signal })
-      .catch((cause) => {
-        if (!(cause instanceof InputError)) throw cause;
-        throw new InputError(`${this.env.name}, step ${step + 1} of an episode: ${cause.message}`, {
-          cause,
-        });
+  private async takeTurn(
+    scene: Scene,
+    { actor, seedAt, signal, withAnchors, survives }: PlayOptions,
+  ): Promise<{ step: EpisodeStep; endReason?: EndReason; success?: boolean; error?: string }> {
+    const { world, task } = this;
+    const prompt = scene.prompt as Prompt;
+    const anchor = withAnchors ? await world.anchor(scene.messages, scene.observation) : undefined;
+    const open = world.env?.actions() ?? new Map();
+    const view = {
+      messages: [...scene.view],
+      tools: task.toolbox.schemas,
+      actions: [...open.keys()],
+      seed: seedAt(scene.length),
+    };
+    const reply = await this.locating(scene, actor.reply(prompt, view, signal));
+    const message = messageOfReply(reply, scene.length++);
+    const messageIndex = scene.messages.push(message) - 1;
+    let step: EpisodeStep = { prompt, sample: reply.sample, reward: 0, anchor, messageIndex };
+    try {
+      const answer = await world.answer(reply, scene.messages, open, signal);
+      const { reward = 0, invalidAction, success } = answer;
+      step = { ...step, reward, environmentReward: reward, invalidAction };
+      scene.reward += reward;
+      return { step, success, endReason: await this.moveOn(scene, step, message, answer, actor) };
+    } catch (error) {
+      if (!survives || signal.aborted || !(error instanceof InputError)) throw error;
+      return { step, endReason: 'error', error: error.message };
+    }
+  }
+
+  /** Makes the next prompt, and applies the ending rules in their order. */
+  private async moveOn(
+    scene: Scene,
+    { prompt, sample }: EpisodeStep,
+    message: Message,
+    { messages, replacesView, end }: Answer,
+    actor: Actor,
+  ): Promise<EndReason | undefined> {
+    const { task } = this;
+    const added = withoutRepeatedRules(messages, scene.messages);
+    scene.messages.push(...added);
+    if (end && end !== 'timeLimit') return end;
+    if (task.endPattern?.test(sample.text)) return 'pattern';
+
+    const tools = task.toolbox.schemas;
+    scene.observation = replacesView ? messages : added;
+    scene.view = replacesView
+      ? viewOf(task, scene.start.row, messages)
+      : [...scene.view, message, ...added];
+    const next = await (replacesView
+      ? actor.read(scene.view, tools)
+      : actor.readOn({ prompt, tokens: sample.tokens }, added, tools));
+    // A prompt that is too long cannot be valued either, so the last one stands in for it.
+    const fits = actor.fits(next);
+    if (fits) scene.prompt = next;
+    if (end) return end;
+    if (scene.length >= task.maxSteps) return 'maxSteps';
+    return fits ? undefined : 'context';
+  }
+
+  /** Says which row or environment a fault in a prompt came from. */
+  private async locating<Result>({ start, length }: Scene, work: Promise<Result>): Promise<Result> {
+    return work.catch((cause) => {
+      if (!(cause instanceof InputError)) throw cause;
+      const source = start.row?.place ?? this.task.env?.name;
+      throw new InputError(`${source}, step ${length + 1} of an episode: ${cause.message}`, {
+        cause,
       });
-    const sample = groups[0]?.[0] as Sample;
-    const ids = await actionTokens(policy.base.tokenizer, actions);
-    const chosen = actions[ids.indexOf(sample.tokens.at(-1) as number)];
-    if (chosen !== undefined) return { sample, action: open.get(chosen), penalty: 0 };
-    const parsed = actions.length > 0 ? undefined : await this.env.parse(sample.text);
-    if (parsed !== undefined && parsed !== null) return { sample, action: parsed, penalty: 0 };
-    return { sample, ...fallbackOf(this.task, open) };
+    });
   }
 }

@@ -4,8 +4,10 @@ import fs from 'node:fs';
 import path from 'node:path';
 import { stringify } from 'yaml';
 import { resolvePath } from '../config/files';
+import { FILE_KEYS } from '../config/load';
 import { checkManifest, manifestText } from '../config/manifest';
 import type { Settings } from '../config/schema';
+import { GIVEN_IN_CODE } from '../support/import-file';
 import { InputError, messageOf } from '../types/errors';
 
 const FORMAT_VERSION = 1;
@@ -18,12 +20,16 @@ export interface StoredRun {
   adapter: string;
 }
 
+export function isRunFolder(folder: string): boolean {
+  const manifest = path.join(resolvePath(folder), MANIFEST);
+  if (fs.existsSync(manifest)) checkManifest(manifest, FORMAT_VERSION);
+  return fs.existsSync(manifest);
+}
+
 /** Undefined if `folder` is not a run folder. */
 export function openRun(folder: string): StoredRun | undefined {
-  const manifest = path.join(resolvePath(folder), MANIFEST);
-  if (!fs.existsSync(manifest)) return undefined;
-  checkManifest(manifest, FORMAT_VERSION);
-  const at = (name: string): string => path.join(path.dirname(manifest), name);
+  if (!isRunFolder(folder)) return undefined;
+  const at = (name: string): string => path.join(resolvePath(folder), name);
   if (fs.existsSync(at(ADAPTER))) return { configFile: at(CONFIG), adapter: at(ADAPTER) };
   throw new InputError(
     `The run in ${folder} has saved no adapter. If it is still going, wait for its first checkpoint.`,
@@ -61,11 +67,17 @@ export class RunWriter {
     }
   }
 
-  /** Functions cannot be saved, and are left out; so is `out`, so that the file can start another run. */
+  /** What was given in code cannot be saved, and is marked. `out` is left out, so that the file can start another run. */
   writeConfig({ out: _, ...settings }: Settings): void {
-    const saveable = (_key: unknown, value: unknown): unknown =>
-      typeof value === 'function' ? undefined : value;
-    fs.writeFileSync(this.at(CONFIG), stringify(settings, saveable));
+    const marked: Record<string, unknown> = { ...settings };
+    for (const [name, keys] of Object.entries(FILE_KEYS)) {
+      const section = { ...(marked[name] as Record<string, unknown>) };
+      for (const key of keys) if (section[key] instanceof Object) section[key] = GIVEN_IN_CODE;
+      marked[name] = section;
+    }
+    const saveable = (key: unknown, value: unknown): unknown =>
+      typeof value !== 'function' ? value : key === 'use' ? GIVEN_IN_CODE : undefined;
+    fs.writeFileSync(this.at(CONFIG), stringify(marked, saveable));
   }
 
   append(log: 'metrics' | 'episodes' | 'evaluations', records: readonly object[]): void {

@@ -6,6 +6,7 @@ import { Canvas } from './drawing/canvas';
 
 const optionsSchema = z.strictObject({
   observation: z.enum(['text', 'image', 'blank']).default('text'),
+  rewards: z.enum(['shaped', 'success']).default('shaped'),
 });
 
 export interface Move {
@@ -21,12 +22,12 @@ export abstract class Game<Action> implements Env<Action> {
   protected abstract readonly rules: string;
   /** Comes before the picture, so that every state shares it. */
   protected abstract readonly question: string;
-  private readonly observation: 'text' | 'image' | 'blank';
+  private readonly options: z.output<typeof optionsSchema>;
   private seed = 0;
   private draws = 0;
 
   constructor(options: unknown = {}) {
-    this.observation = validate(optionsSchema, options, 'task.options').observation;
+    this.options = validate(optionsSchema, options, 'task.options');
   }
 
   reset({ seed }: { seed: number }): Observation {
@@ -40,7 +41,7 @@ export abstract class Game<Action> implements Env<Action> {
     const { reward, end, outOfTime = false } = this.move(action);
     return {
       observation: this.observe(),
-      reward,
+      reward: this.options.rewards === 'success' ? Number(end === 'won') : reward,
       terminated: end !== undefined,
       truncated: end === undefined && outOfTime,
       info: { success: end === 'won', anchor: this.anchor() },
@@ -66,7 +67,7 @@ export abstract class Game<Action> implements Env<Action> {
   }
 
   private observe(): Observation {
-    if (this.observation === 'text') {
+    if (this.options.observation === 'text') {
       return [
         { role: 'system', content: this.rules },
         { role: 'user', content: this.describe() },
@@ -74,7 +75,7 @@ export abstract class Game<Action> implements Env<Action> {
     }
     const image = new Canvas();
     // A blank picture is the control: a policy that reads the picture falls back to chance.
-    if (this.observation === 'image') this.draw(image);
+    if (this.options.observation === 'image') this.draw(image);
     return [
       {
         role: 'user',

@@ -1,15 +1,32 @@
-import fs from 'node:fs';
-import { createJiti } from 'jiti';
+/** From the config's names and files to a task that can be played. */
+
+import { z } from 'zod';
+import { namesFile } from '../config/load';
+import { toolSchema } from '../config/message-schema';
 import type { Settings } from '../config/schema';
 import { didYouMean } from '../config/suggest';
-import type { Task } from '../rollout/checked-env';
+import { validate } from '../config/validate';
+import { builtInReward } from '../rewards/built-in';
+import type { Dataset, EnvSpec, Task } from '../rollout/task';
+import { Toolbox } from '../rollout/toolbox';
+import {
+  GIVEN_IN_CODE,
+  importDefault,
+  importFunction,
+  refuseUnsaved,
+} from '../support/import-file';
+import type { AnchorOf, Row, SimulatedUser, Tool } from '../types/agent';
 import type { EnvFactory } from '../types/env';
-import { InputError, messageOf, show } from '../types/errors';
+import { InputError, show } from '../types/errors';
 import { Blackjack } from './blackjack';
+import { readRows } from './data/rows';
+import { holdOut, withoutOverlap } from './data/split';
 import { EzPoints } from './ezpoints';
 import { FrozenLake } from './frozenlake';
 import { NumberLine } from './numberline';
 import { Sokoban } from './sokoban';
+
+type TaskSettings = NonNullable<Settings['task']>;
 
 const BUILT_IN = new Map<string, EnvFactory>([
   ['numberline', NumberLine],
@@ -19,38 +36,99 @@ const BUILT_IN = new Map<string, EnvFactory>([
   ['sokoban', Sokoban],
 ]);
 
-async function importFactory(file: string): Promise<EnvFactory> {
-  if (!fs.existsSync(file)) {
-    throw new InputError(
-      `task.env: there is no file ${file}. A path in a config file starts from that file's folder.`,
-    );
-  }
-  let exported: unknown;
-  try {
-    const module = await createJiti(file, { interopDefault: false }).import<{ default?: unknown }>(
-      file,
-    );
-    exported = module?.default ?? module;
-  } catch (cause) {
-    throw new InputError(`task.env: ${file} failed to load: ${messageOf(cause)}`, { cause });
-  }
-  if (typeof exported === 'function') return exported as EnvFactory;
-  throw new InputError(
-    `task.env: the default export of ${file} must be a class, or a function that makes an environment, ` +
-      `because many episodes run at once. It is ${show(exported)}.`,
-  );
-}
+const TOOL_SECONDS = 30;
 
-export async function loadTask({ task }: Settings): Promise<Task> {
-  if (!task)
-    throw new InputError('The config has no task. Add one, such as `task: { env: numberline }`.');
-  const { env, ...rest } = task;
-  if (typeof env === 'function') return { name: env.name || 'task.env', factory: env, ...rest };
-  const factory = env.includes('/') ? await importFactory(env) : BUILT_IN.get(env);
-  if (factory) return { name: env, factory, ...rest };
+async function loadEnv({ env, options, fallback }: TaskSettings): Promise<EnvSpec | undefined> {
+  if (env === undefined) return undefined;
+  if (typeof env === 'function')
+    return { name: env.name || 'task.env', factory: env, options, fallback };
+  refuseUnsaved('task.env', env);
+  const expected =
+    'a class, or a function that makes an environment, because many episodes run at once';
+  const factory = namesFile(env)
+    ? await importFunction<EnvFactory>('task.env', env, expected)
+    : BUILT_IN.get(env);
+  if (factory) return { name: env, factory, options, fallback };
   const names = [...BUILT_IN.keys()];
   throw new InputError(
     `task.env: there is no built-in environment ${show(env)}.${didYouMean(env, names)} ` +
       `Give one of ${names.join(', ')}, or a file such as ./my-env.ts.`,
   );
+}
+
+async function loadTools({
+  tools: given,
+  toolTimeoutSeconds = TOOL_SECONDS,
+}: TaskSettings): Promise<Toolbox> {
+  const tools = given === undefined ? [] : await importDefault('task.tools', given);
+  const tool = toolSchema.extend({
+    run: z.custom((run) => typeof run === 'function', 'must be a function'),
+  });
+  validate(
+    z.object({ tools: z.array(tool) }),
+    { tools },
+    typeof given === 'string' ? given : 'task',
+  );
+  return new Toolbox(tools as Tool[], toolTimeoutSeconds);
+}
+
+/** A built-in reward knows what it needs of a row, which can be checked before any reply exists. */
+export function checkTruths(rows: readonly Row[], entries: TaskSettings['reward'] = []): void {
+  for (const { use, options } of entries) {
+    if (typeof use !== 'string' || namesFile(use) || use === GIVEN_IN_CODE) continue;
+    const { faultOf } = builtInReward(use, options);
+    for (const { place, groundTruth } of faultOf ? rows : []) {
+      const fault =
+        groundTruth === undefined
+          ? 'is missing (task.columns can name its column)'
+          : faultOf?.(groundTruth);
+      if (fault) throw new InputError(`${place}: for the reward ${use}, ground_truth ${fault}.`);
+    }
+  }
+}
+
+async function loadData(
+  task: TaskSettings,
+  { evaluation }: Settings,
+): Promise<Dataset | undefined> {
+  if (!task.data) return undefined;
+  const read = async (key: string, source: string | readonly object[]): Promise<Row[]> => {
+    const rows = await readRows(key, source, { columns: task.columns, needsPrompt: !task.env });
+    const answered = rows.find(({ prompt }) => prompt.at(-1)?.role === 'assistant');
+    if (answered && !task.env) {
+      throw new InputError(
+        `${answered.place}: the messages end with the assistant's. Leave that one out, as the model is to write it.`,
+      );
+    }
+    checkTruths(rows, task.reward);
+    return rows;
+  };
+  const rows = await read('task.data', task.data);
+  return evaluation.data
+    ? withoutOverlap(rows, await read('evaluation.data', evaluation.data))
+    : holdOut(rows, evaluation.holdOut ?? 0);
+}
+
+export function requireTask({ task }: Settings): TaskSettings {
+  if (task) return task;
+  throw new InputError(
+    'The config has no task. Add one, such as `task: { data: prompts.jsonl, reward: ./reward.ts }` or `task: { env: numberline }`.',
+  );
+}
+
+export async function loadTask(settings: Settings): Promise<Task> {
+  const task = requireTask(settings);
+  return {
+    env: await loadEnv(task),
+    data: await loadData(task, settings),
+    toolbox: await loadTools(task),
+    user: task.user ? await importFunction<SimulatedUser>('task.user', task.user) : undefined,
+    anchor: task.anchor ? await importFunction<AnchorOf>('task.anchor', task.anchor) : undefined,
+    rewards: task.reward ?? [],
+    system: task.system,
+    examples: task.examples ?? [],
+    history: task.history ?? !task.env,
+    endPattern: task.endPattern === undefined ? undefined : new RegExp(task.endPattern),
+    maxSteps: task.maxSteps,
+  };
 }

@@ -1,5 +1,6 @@
 import { gaeOfArrays } from '../algorithms/gae';
 import { sum } from '../algorithms/statistics';
+import type { PpoSettings } from '../config/algorithm-schema';
 import type { Settings } from '../config/schema';
 import { allReduce } from '../native/all-reduce';
 import type { Policy } from '../policy/policy';
@@ -7,12 +8,14 @@ import { RolloutBuffer } from '../rollout/buffer';
 import { tokenByToken, wholeStep } from '../rollout/transitions';
 import type { Episode } from '../types/episode';
 import type { Prompt } from '../types/tokens';
+import { byGroups } from './group-credit';
+import { lossFor, updatesOnce } from './losses';
 
-/** Lays episodes out for training, with each token's advantage and value target. */
-export async function estimateAdvantages(
+/** PPO's advantages: GAE, against the value head. */
+async function byCritic(
   policy: Policy,
   episodes: readonly Episode[],
-  { algorithm, sampling }: Settings,
+  algorithm: PpoSettings,
 ): Promise<RolloutBuffer> {
   const { mode, thoughtWeight } = algorithm;
   const cutOff = episodes.filter(({ terminated }) => !terminated).map(({ next }) => next as Prompt);
@@ -34,11 +37,45 @@ export async function estimateAdvantages(
       for (const [step, each] of estimates[column].entries()) buffer.of(step, column).fill(each);
     else buffer.tokens[column].set(estimates[column]);
   }
-  if (algorithm.recomputeOldLogProbs) {
-    const scores = await policy.score(buffer.transitions, { temperature: sampling.temperature });
-    for (const [index, { logProbs }] of scores.entries())
-      buffer.of(index, 'oldLogProbs').set(logProbs);
+  let index = 0;
+  for (const step of episodes.flatMap(({ steps }) => steps)) {
+    const [[advantage = 0], [returnToGo]] = [
+      buffer.of(index, 'advantages'),
+      buffer.of(index, 'returns'),
+    ];
+    buffer.credits.set(step, { advantage, returnToGo });
+    index += mode === 'naiveToken' ? step.sample.tokens.length : 1;
   }
+  return buffer;
+}
+
+/** Lays episodes out for training, with each token's advantage and whatever else the loss compares it to. */
+export async function estimateAdvantages(
+  policy: Policy,
+  episodes: readonly Episode[],
+  settings: Settings,
+): Promise<RolloutBuffer> {
+  const { algorithm, sampling } = settings;
+  const buffer =
+    algorithm.name === 'ppo'
+      ? await byCritic(
+          policy,
+          episodes.filter(({ dropped }) => !dropped),
+          algorithm,
+        )
+      : await byGroups(episodes, algorithm);
+  const fill = async (
+    column: 'oldLogProbs' | 'referenceLogProbs',
+    adapter: boolean,
+  ): Promise<void> => {
+    const scores = await policy.score(buffer.transitions, {
+      temperature: sampling.temperature,
+      adapter,
+    });
+    for (const [index, { logProbs }] of scores.entries()) buffer.of(index, column).set(logProbs);
+  };
+  if (algorithm.recomputeOldLogProbs && !updatesOnce(settings)) await fill('oldLogProbs', true);
+  if (lossFor(settings).needs?.reference) await fill('referenceLogProbs', false);
   return buffer;
 }
 

@@ -1,4 +1,5 @@
 import { z } from 'zod';
+import type { Settings } from '../config/schema';
 import { rule, validate } from '../config/validate';
 import type { Episode } from '../types/episode';
 
@@ -7,7 +8,11 @@ const numbers = z.instanceof(Float32Array, { error: 'must be a Float32Array' });
 const prompt = z.object({ tokens: ids });
 
 /** Episodes that a caller collected must be ones that this trainer could have. */
-export function checkEpisodes(episodes: readonly Episode[], temperature: number): void {
+export function checkEpisodes(
+  episodes: readonly Episode[],
+  { algorithm, sampling }: Settings,
+): void {
+  const { temperature } = sampling;
   const sample = z
     .object({
       tokens: ids,
@@ -27,16 +32,24 @@ export function checkEpisodes(episodes: readonly Episode[], temperature: number)
         ),
       rule('needs one log-prob, value and entropy for each token'),
     );
+  const reward = z.number('must be a finite number');
+  const anchor = algorithm.name === 'gigpo' ? z.string() : z.unknown().optional();
   const episode = z
     .object({
-      steps: z
-        .array(z.object({ prompt, sample, reward: z.number('must be a finite number') }))
-        .min(1),
+      steps: z.array(z.object({ prompt, sample, reward, anchor })),
       terminated: z.boolean(),
       next: prompt.optional(),
+      dropped: z.enum(['invalid', 'flat']).optional(),
+      ...(algorithm.name === 'ppo'
+        ? {}
+        : { group: z.int().optional(), outcome: z.object({ reward }).optional() }),
     })
     .refine(
-      ({ terminated, next }) => terminated || next,
+      ({ steps, dropped }) => dropped || steps.length > 0,
+      rule('must have at least 1 item', 'steps'),
+    )
+    .refine(
+      ({ terminated, next, dropped }) => terminated || next || dropped || algorithm.name !== 'ppo',
       rule('is needed unless the episode is terminated', 'next'),
     );
   validate(z.object({ episodes: z.array(episode).min(1) }), { episodes }, 'Trainer.step');

@@ -1,92 +1,108 @@
 import { passAtK } from '../algorithms/pass-at-k';
 import { mean, sum } from '../algorithms/statistics';
 import type { Settings } from '../config/schema';
-import type { Policy } from '../policy/policy';
 import { deriveSeed } from '../policy/seeds';
-import type { Task } from '../rollout/checked-env';
-import { FIRST_EVALUATION_SEED } from '../rollout/collect';
-import { concurrently, withCleanUp } from '../rollout/concurrency';
-import { Player } from '../rollout/player';
-import type { Outcome } from '../types/episode';
+import type { Actor } from '../rollout/actor';
+import { groupSizeOf } from '../rollout/collector';
+import { requireSomeValid } from '../rollout/settle';
+import { evaluationStarts } from '../rollout/starts';
+import type { RolloutWorker } from '../rollout/worker';
+import type { Episode } from '../types/episode';
 import { InputError } from '../types/errors';
-import { successRate } from './step-report';
+import { describeJudgements, type Judged, type Judgements } from './step-report';
 
-export interface Evaluation {
+export interface Evaluation extends Judgements {
+  /** Those with a return. The mean and the best are over them. */
   episodes: number;
-  /** Of whole episodes. */
   meanReward: number;
-  /** Present if the environment reports `info.success`. */
-  successRate?: number;
+  bestReward: number;
   /** By k: the chance of a success in k tries, or else the expected best reward of k. */
   passAtK: Record<number, number>;
   /** Steps in an episode. */
   meanLength: number;
-  /** Of a sampled token, in nats. */
+  /** Of a sampled token, in nats. 0 for a scripted policy. */
   entropy: number;
+  /** False if the data had too few rows to spare, so that these are the training prompts. */
+  heldOut: boolean;
 }
 
-interface Played extends Outcome {
-  entropy: number;
-  tokens: number;
+/** Far smaller than the episode, whose prompts and pictures need not be kept. */
+type Digest = Judged & { entropy: number; tokens: number };
+
+/** Without an environment an episode costs no instance, and wide batches sample faster. */
+const CONVERSATIONS_AT_ONCE = 128;
+
+function digest({ steps, outcome, result, scores, error, endReason }: Episode): Digest {
+  const entropies = steps.flatMap(({ sample }) => [...sample.entropy]);
+  return {
+    outcome,
+    result,
+    scores,
+    error,
+    endReason,
+    entropy: sum(entropies),
+    tokens: entropies.length,
+  };
 }
 
-function summarise(played: readonly Played[], samples: number): Evaluation {
-  const rate = successRate(played);
-  const scores = played.map(({ reward, success }) =>
-    rate === undefined ? reward : Number(success === true),
-  );
-  const byTask = Array.from({ length: played.length / samples }, (_, task) =>
-    scores.slice(task * samples, (task + 1) * samples),
-  );
+/** For `samples` and the powers of two below it, over the tasks that have k valid samples. */
+function bestOfK(byTask: readonly number[][], samples: number): Record<number, number> {
   const powersOfTwo = Array.from(
     { length: Math.ceil(Math.log2(samples)) },
     (_, power) => 2 ** power,
   );
-  return {
-    episodes: played.length,
-    meanReward: mean(played.map(({ reward }) => reward)),
-    ...(rate === undefined ? {} : { successRate: rate }),
-    passAtK: Object.fromEntries(
-      [...powersOfTwo, samples].map((k) => [k, mean(byTask.map((each) => passAtK(each, k)))]),
+  const entries = [...powersOfTwo, samples].flatMap((k) => {
+    const enough = byTask.filter(({ length }) => length >= k);
+    return enough.length > 0 ? [[k, mean(enough.map((scores) => passAtK(scores, k)))]] : [];
+  });
+  return Object.fromEntries(entries);
+}
+
+function summarise(byTask: readonly Digest[][], samples: number): Omit<Evaluation, 'heldOut'> {
+  const all = byTask.flat();
+  const judgements = describeJudgements(all);
+  const outcomes = byTask.map((task) => task.flatMap(({ outcome }) => outcome ?? []));
+  const rewards = outcomes.flat().map(({ reward }) => reward);
+  const scores = outcomes.map((task) =>
+    task.map(({ reward, success }) =>
+      judgements.successRate === undefined ? reward : Number(success === true),
     ),
-    meanLength: mean(played.map(({ length }) => length)),
-    entropy: sum(played.map(({ entropy }) => entropy)) / sum(played.map(({ tokens }) => tokens)),
+  );
+  return {
+    episodes: rewards.length,
+    meanReward: mean(rewards),
+    bestReward: rewards.reduce((best, reward) => Math.max(best, reward)),
+    passAtK: bestOfK(scores, samples),
+    meanLength: mean(outcomes.flat().map(({ length }) => length)),
+    entropy: sum(all.map(({ entropy }) => entropy)) / (sum(all.map(({ tokens }) => tokens)) || 1),
+    ...judgements,
   };
 }
 
-/** Plays whole episodes from reset seeds that training never uses, and the same ones every time. */
-export async function evaluatePolicy(
-  policy: Policy,
-  task: Task,
-  { evaluation: { tasks, samples }, sampling, seed, tasksPerStep }: Settings,
-  abort?: AbortSignal,
+/** Plays whole episodes from starts that training never uses, and the same ones every time. */
+export async function evaluateActor(
+  actor: Actor,
+  worker: RolloutWorker,
+  settings: Settings,
+  { signal, onEpisode }: { signal?: AbortSignal; onEpisode?: (episode: Episode) => unknown },
 ): Promise<Evaluation> {
-  const count = tasks * samples;
-  if (count === 0)
+  const { evaluation, seed, tasksPerStep } = settings;
+  const { data, env } = worker.task;
+  if (evaluation.tasks === 0)
     throw new InputError('evaluation.tasks is 0, so there is nothing to evaluate. Raise it.');
-  const played: Played[] = [];
-  let next = 0;
-  const players = await Player.createMany(task, Math.min(count, tasksPerStep));
-  const playAll = (): Promise<unknown> =>
-    concurrently(players, abort, async (player, _, signal) => {
-      while (next < count) {
-        const index = next++;
-        await player.start(FIRST_EVALUATION_SEED + Math.floor(index / samples), signal);
-        const seedAt = (step: number): number => deriveSeed('evaluation', seed, index, step);
-        const { steps, outcome } = await player.play(Infinity, {
-          policy,
-          sampling,
-          seedAt,
-          signal,
-        });
-        const entropies = steps.flatMap(({ sample }) => [...sample.entropy]);
-        played[index] = {
-          ...(outcome as Outcome),
-          entropy: sum(entropies),
-          tokens: entropies.length,
-        };
-      }
-    });
-  await withCleanUp(playAll, () => Player.closeAll(players));
-  return summarise(played, samples);
+  const size = evaluation.samples;
+  const plans = evaluationStarts(data, evaluation.tasks).map((start, group) => ({
+    group,
+    start,
+    size,
+    seedAt: (member: number, step: number) =>
+      deriveSeed('evaluation', seed, group * size + member, step),
+  }));
+  const atOnce = Math.max(tasksPerStep * groupSizeOf(settings), env ? 1 : CONVERSATIONS_AT_ONCE);
+  const byTask = await worker.playGroups(plans, { actor, atOnce, signal }, async (episodes) => {
+    for (const episode of episodes) await onEpisode?.(episode);
+    return episodes.map(digest);
+  });
+  requireSomeValid(byTask.flat());
+  return { ...summarise(byTask, size), heldOut: data?.heldOut ?? true };
 }

@@ -1,16 +1,22 @@
-import { macroLoss } from '../algorithms/macro-loss';
-import { type PpoStatistic, ppoLoss } from '../algorithms/ppo-loss';
 import { sum } from '../algorithms/statistics';
 import type { Settings } from '../config/schema';
 import { allReduce } from '../native/all-reduce';
 import type { Policy } from '../policy/policy';
-import { deriveSeed } from '../policy/seeds';
+import { shuffled } from '../policy/seeds';
 import { accumulateGradients } from '../policy/training-pass';
 import type { RolloutBuffer } from '../rollout/buffer';
 import type { Transition } from '../rollout/transitions';
+import type { Totals } from '../types/plug-ins';
 import { normaliser } from './advantages';
+import { lossFor, updatesOnce } from './losses';
 
-export type MinibatchReport = Record<PpoStatistic | 'loss' | 'logProbGap', number>;
+export interface MinibatchReport {
+  /** The loss and its statistics. */
+  means: Record<string, number>;
+  logProbGap: number;
+  /** How many were not skipped. */
+  sequences: number;
+}
 
 /** For each epoch, the indices below `count` in a new order, cut into minibatches of `size`. */
 export function* minibatches(
@@ -20,27 +26,20 @@ export function* minibatches(
   update: number,
 ): Generator<number[]> {
   for (let epoch = 0; epoch < algorithm.epochs; epoch++) {
-    const order = Array.from({ length: count }, (_, index) => ({
-      index,
-      key: deriveSeed('shuffle', seed, update, epoch, index),
-    }))
-      .sort((a, b) => a.key - b.key)
-      .map(({ index }) => index);
+    const order = shuffled(count, 'shuffle', seed, update, epoch);
     for (let first = 0; first < count; first += size)
       yield order.slice(first, first + size).sort((a, b) => a - b);
   }
 }
 
-/** Leaves the gradient of the loss on some of the buffer's transitions in the engine. */
-export async function differentiate(
-  policy: Policy,
+/** What spans the minibatch: the loss's divisors, and PPO's normalisation of advantages. */
+async function survey(
   buffer: RolloutBuffer,
   indices: readonly number[],
-  { algorithm, sampling }: Settings,
-  signal?: AbortSignal,
-): Promise<MinibatchReport> {
+  { algorithm }: Settings,
+): Promise<{ totals: Totals; normalise?: (advantage: number) => number }> {
   // The loss has a term for each token, or in the macro mode for each step.
-  const macro = algorithm.mode === 'macroAction';
+  const macro = algorithm.name === 'ppo' && algorithm.mode === 'macroAction';
   const all = buffer.gather(indices);
   const advantages = macro
     ? Float64Array.from(indices, (index) => buffer.of(index, 'advantages')[0] as number)
@@ -48,42 +47,68 @@ export async function differentiate(
   const totals = await allReduce({
     tokens: advantages.length,
     weight: macro ? indices.length : sum(all.weights),
+    sequences: indices.length,
   });
   // A minibatch of weightless thoughts has no policy term.
   totals.weight ||= 1;
-  const normalise = algorithm.normalizeAdvantages ? await normaliser(advantages) : undefined;
-  const means = { loss: 0, policyLoss: 0, valueLoss: 0, approxKl: 0, clipFraction: 0 };
-  let logProbGap = 0;
+  const normalises = algorithm.name === 'ppo' && algorithm.normalizeAdvantages;
+  return { totals, normalise: normalises ? await normaliser(advantages) : undefined };
+}
 
+/** Leaves the gradient of the loss on some of the buffer's transitions in the engine. */
+export async function differentiate(
+  policy: Policy,
+  buffer: RolloutBuffer,
+  indices: readonly number[],
+  settings: Settings,
+  signal?: AbortSignal,
+): Promise<MinibatchReport> {
+  const { algorithm, sampling } = settings;
+  const { compute, needs, skips } = lossFor(settings);
+  const { totals, normalise } = await survey(buffer, indices, settings);
+  const kept = indices.filter((index) => !skips?.(buffer.of(index, 'advantages')));
   const transitionsAt = (some: readonly number[]): Transition[] =>
     some.map((index) => buffer.transitions[index] as Transition);
   const options = {
     temperature: sampling.temperature,
-    entropyGradients: algorithm.entCoef !== 0,
-    detachValue: algorithm.detachValue,
-    isolated: algorithm.mode === 'naiveToken',
+    entropyGradients: needs?.entropy === true,
+    exactKl: needs?.exactKl,
+    detachValue: algorithm.name !== 'ppo' || algorithm.detachValue,
+    isolated: algorithm.name === 'ppo' && algorithm.mode === 'naiveToken',
     signal,
   };
-  await accumulateGradients(policy.engine, transitionsAt(indices), options, (scores) => {
-    const microBatch = Array.from(scores.sequences, (index) => indices[index] as number);
-    const transitions = transitionsAt(microBatch);
-    const targets = buffer.gather(microBatch);
-    if (normalise) targets.advantages = targets.advantages.map(normalise);
-    const { loss, derivatives, statistics } = macro
-      ? macroLoss(
-          scores,
-          targets,
-          transitions.map(({ tokens }) => tokens.length),
-          totals,
-          algorithm,
-        )
-      : ppoLoss(scores, targets, totals, algorithm);
-    for (const [name, share] of Object.entries({ loss, ...statistics }))
-      means[name as keyof typeof means] += share;
-    for (const [i, sampled] of transitions.flatMap(({ logProbs }) => [...logProbs]).entries()) {
-      logProbGap = Math.max(logProbGap, Math.abs(sampled - (scores.logProbs[i] as number)));
-    }
-    return derivatives;
-  });
-  return { ...(await allReduce(means)), logProbGap };
+  const means: Record<string, number> = {};
+  let logProbGap = 0;
+
+  await accumulateGradients(
+    policy.engine,
+    transitionsAt(kept),
+    options,
+    ({ sequences, ...outputs }) => {
+      const microBatch = Array.from(sequences, (index) => kept[index] as number);
+      const lengths = transitionsAt(microBatch).map(({ tokens }) => tokens.length);
+      const sampled = transitionsAt(microBatch).flatMap(({ logProbs }) => [...logProbs]);
+      for (const [i, now] of outputs.logProbs.entries())
+        logProbGap = Math.max(logProbGap, Math.abs(now - (sampled[i] as number)));
+
+      const targets = buffer.gather(microBatch);
+      if (normalise) targets.advantages = targets.advantages.map(normalise);
+      if (algorithm.recomputeOldLogProbs && updatesOnce(settings))
+        targets.oldLogProbs.set(outputs.logProbs);
+      const { loss, derivatives, statistics } = compute({
+        ...outputs,
+        ...targets,
+        lengths,
+        totals,
+      });
+      for (const [name, share] of Object.entries({ ...statistics, loss }))
+        means[name] = (means[name] ?? 0) + share;
+      return derivatives;
+    },
+  );
+  return {
+    means: await allReduce(means),
+    logProbGap,
+    ...(await allReduce({ sequences: kept.length })),
+  };
 }

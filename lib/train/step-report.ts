@@ -1,7 +1,11 @@
-import { mean, sum } from '../algorithms/statistics';
-import type { Episode, Outcome } from '../types/episode';
+import { groupBy, mean, meansByKey, sum } from '../algorithms/statistics';
+import { playsOn, type Settings } from '../config/schema';
+import { isFlatGroup } from '../rollout/collector';
+import { metricOf } from '../rollout/settle';
+import type { EndReason, Episode, Outcome } from '../types/episode';
+import { groupsOf } from './group-credit';
 
-/** Means over the step's minibatches, unless said otherwise. */
+/** Means over the step's minibatches, unless said otherwise. A user's loss may add its own. */
 export interface UpdateReport {
   loss: number;
   policyLoss: number;
@@ -11,27 +15,49 @@ export interface UpdateReport {
   valueGradNorm: number;
   /** How far the policy has moved from the one that sampled. */
   approxKl: number;
+  /** How far it is from the reference. Present if `klCoef` is above 0. */
+  kl?: number;
   clipFraction: number;
   /** The largest gap between a sampled and a recomputed log-prob, before the first update. */
   logProbGap: number;
-  /** How many minibatches changed the weights. */
+  /** How many minibatches changed the weights: 0 if the step had nothing to learn from. */
   updates: number;
   /** How many were dropped because their gradient was not finite. */
   skippedUpdates: number;
 }
 
-export interface RolloutReport {
-  /** The mean reward of a step of the environment. */
+/** What training and evaluation both say of some episodes. */
+export interface Judgements {
+  /** If the environment reports `info.success`, or a reward the metric `success`. */
+  successRate?: number;
+  /** The mean of the metric `validity`, if a reward reports it. */
+  validityRate?: number;
+  /** The mean of each reward's score, and of each metric. */
+  scores?: Record<string, number>;
+  metrics?: Record<string, number>;
+  /** Episodes whose reward or environment failed, and why the first did. */
+  invalid: number;
+  firstError?: string;
+  endReasons: Partial<Record<EndReason, number>>;
+}
+
+export interface RolloutReport extends Judgements {
+  /** The mean return of an episode or, for PPO on an environment alone, the mean reward of a step. */
   reward: number;
-  /** The highest of those rewards less the lowest. */
+  /** The highest of those less the lowest. */
   rewardRange: number;
-  /** How many episodes ended. The next two are over those, and absent if there were none. */
+  /** How many episodes ended with a return. The next is their mean, if there were any. */
   episodes: number;
   episodeReward?: number;
-  successRate?: number;
-  /** Tokens in a reply. */
+  /** Tokens in a reply, and the share of replies that `maxNewTokens` cut off. */
   replyLength: number;
+  cutOff: number;
   entropy: number;
+  /** The share of groups whose returns were all equal. */
+  flatGroups?: number;
+  /** GiGPO's: steps in a cluster, and the share of steps that are alone in theirs. */
+  clusterSize?: number;
+  loneSteps?: number;
 }
 
 /** One line of metrics.jsonl. */
@@ -43,31 +69,81 @@ export interface StepReport extends RolloutReport, UpdateReport {
   collectSeconds: number;
 }
 
-/** An episode that says nothing counts as a failure, if any other says something. */
-export function successRate(outcomes: readonly Outcome[]): number | undefined {
-  if (outcomes.every(({ success }) => success === undefined)) return undefined;
-  return mean(outcomes.map(({ success }) => Number(success === true)));
+export type Judged = Pick<Episode, 'outcome' | 'result' | 'scores' | 'error' | 'endReason'>;
+
+function validMetrics({ result }: Judged): Record<string, number> {
+  const entries = Object.keys(result?.metrics ?? {}).map((name) => [name, metricOf(result, name)]);
+  return Object.fromEntries(entries.filter(([, score]) => score !== undefined));
 }
 
-/** A caller's episode may bring no outcome. If it is terminated, it is taken to be whole. */
-function outcomeOf({ outcome, terminated, steps }: Episode): Outcome[] {
-  if (outcome) return [outcome];
-  return terminated
-    ? [{ reward: sum(steps.map(({ reward }) => reward)), length: steps.length }]
-    : [];
-}
-
-export function describeRollout(episodes: readonly Episode[]): RolloutReport {
-  const steps = episodes.flatMap((episode) => episode.steps);
-  const rewards = steps.map(({ reward }) => reward).sort((a, b) => a - b);
-  const outcomes = episodes.flatMap(outcomeOf);
+export function describeJudgements(episodes: readonly Judged[]): Judgements {
+  const outcomes = episodes.flatMap(({ outcome }) => outcome ?? []);
+  const scores = meansByKey(episodes.map((episode) => episode.scores ?? {}));
+  const metrics = meansByKey(episodes.map(validMetrics));
+  const errors = episodes.flatMap(({ error }) => error ?? []);
+  const endings = groupBy(
+    episodes.flatMap(({ endReason }) => endReason ?? []),
+    (reason) => reason,
+  );
+  // An episode that says nothing counts as a failure, if any other says something.
+  const saysSuccess = outcomes.some(({ success }) => success !== undefined);
   return {
-    reward: mean(rewards),
-    rewardRange: (rewards.at(-1) as number) - (rewards[0] as number),
-    episodes: outcomes.length,
-    episodeReward: outcomes.length > 0 ? mean(outcomes.map(({ reward }) => reward)) : undefined,
-    successRate: successRate(outcomes),
-    replyLength: mean(steps.map(({ sample }) => sample.tokens.length)),
-    entropy: mean(steps.flatMap(({ sample }) => [...sample.entropy])),
+    ...(saysSuccess && {
+      successRate: mean(outcomes.map(({ success }) => Number(success === true))),
+    }),
+    ...(metrics.validity !== undefined && { validityRate: metrics.validity }),
+    ...(Object.keys(scores).length > 0 && { scores }),
+    ...(Object.keys(metrics).length > 0 && { metrics }),
+    invalid: errors.length,
+    ...(errors.length > 0 && { firstError: errors[0] }),
+    endReasons: Object.fromEntries([...endings].map(([reason, { length }]) => [reason, length])),
+  };
+}
+
+function describeGroups(groups: readonly Episode[][]): Partial<RolloutReport> {
+  const sizes = groups.flatMap((group) => {
+    const clusters = group.flatMap(({ steps }) =>
+      steps.flatMap(({ credit }) => credit?.cluster ?? []),
+    );
+    return [...groupBy(clusters, (cluster) => cluster).values()].map(({ length }) => length);
+  });
+  const lone = sizes.filter((size) => size === 1).length;
+  return {
+    flatGroups: groups.filter(isFlatGroup).length / groups.length,
+    ...(sizes.length > 0 && { clusterSize: mean(sizes), loneSteps: lone / sum(sizes) }),
+  };
+}
+
+/** A caller's episode may bring no outcome. Unless PPO is to go on with it, it is taken to be whole. */
+function outcomeOf(
+  { outcome, terminated, steps, dropped }: Episode,
+  { algorithm }: Settings,
+): Outcome | undefined {
+  if (dropped === 'invalid') return undefined;
+  const whole = { reward: sum(steps.map(({ reward }) => reward)), length: steps.length };
+  return outcome ?? (terminated || algorithm.name !== 'ppo' ? whole : undefined);
+}
+
+const meanOrZero = (numbers: number[]): number => (numbers.length > 0 ? mean(numbers) : 0);
+
+export function describeRollout(given: readonly Episode[], settings: Settings): RolloutReport {
+  const { algorithm } = settings;
+  const episodes = given.map((episode) => ({ ...episode, outcome: outcomeOf(episode, settings) }));
+  const steps = episodes.flatMap((episode) => episode.steps);
+  const samples = steps.map(({ sample }) => sample);
+  const returns = episodes.flatMap(({ outcome }) => outcome?.reward ?? []);
+  const rewards = (playsOn(settings) ? steps.map(({ reward }) => reward) : returns).toSorted(
+    (a, b) => a - b,
+  );
+  return {
+    reward: meanOrZero(rewards),
+    rewardRange: (rewards.at(-1) ?? 0) - (rewards[0] ?? 0),
+    episodes: returns.length,
+    episodeReward: returns.length > 0 ? mean(returns) : undefined,
+    ...describeJudgements(episodes),
+    replyLength: meanOrZero(samples.map(({ tokens }) => tokens.length)),
+    cutOff: meanOrZero(samples.map(({ stopReason }) => Number(stopReason === 'length'))),
+    entropy: meanOrZero(samples.flatMap(({ entropy }) => [...entropy])),
+    ...(algorithm.name !== 'ppo' && describeGroups(groupsOf(episodes, algorithm))),
   };
 }

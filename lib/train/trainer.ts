@@ -5,15 +5,17 @@ import { validate } from '../config/validate';
 import type { FetchOptions } from '../policy/model-files';
 import { abortSignal, fetchKeys } from '../policy/options';
 import type { Policy } from '../policy/policy';
-import type { Task } from '../rollout/checked-env';
-import { collect } from '../rollout/collect';
-import { Player } from '../rollout/player';
+import { modelActor } from '../rollout/actor';
+import { Collector } from '../rollout/collector';
+import { RolloutWorker } from '../rollout/worker';
+import { withCleanUp } from '../support/concurrency';
 import { loadTask } from '../tasks/load-task';
 import type { Episode } from '../types/episode';
 import { InputError } from '../types/errors';
 import { estimateAdvantages } from './advantages';
 import { checkEpisodes } from './check-episodes';
-import { type Evaluation, evaluatePolicy } from './evaluation';
+import { type Evaluation, evaluateActor } from './evaluation';
+import { withPlugIns } from './losses';
 import { loadPolicy } from './set-up';
 import { describeRollout, type StepReport } from './step-report';
 import { update } from './update';
@@ -36,17 +38,15 @@ const now = (): number => performance.now() / 1000;
 export class Trainer implements AsyncDisposable {
   readonly policy: Policy;
   readonly #settings: Settings;
-  readonly #task?: Task;
-  #players?: Player[];
-  #rollouts = 0;
+  readonly #rollout?: { worker: RolloutWorker; collector: Collector };
   #steps = 0;
   #collectSeconds = 0;
   #busy = false;
 
-  private constructor(policy: Policy, settings: Settings, task?: Task) {
+  private constructor(policy: Policy, settings: Settings, worker?: RolloutWorker) {
     this.policy = policy;
     this.#settings = settings;
-    this.#task = task;
+    this.#rollout = worker && { worker, collector: new Collector(policy, worker, settings) };
   }
 
   /** Takes a config, a config file or a recipe's name. Without a `task`, the caller brings episodes. */
@@ -59,36 +59,31 @@ export class Trainer implements AsyncDisposable {
   }
 
   /** @internal */
-  static async fromSettings(settings: Settings, options: FetchOptions): Promise<Trainer> {
-    if (settings.sampling.temperature === 0) {
+  static async fromSettings(given: Settings, options: FetchOptions): Promise<Trainer> {
+    if (given.sampling.temperature === 0) {
       throw new InputError(
         'sampling.temperature is 0, but training needs to explore. Set it above 0; 1 is usual.',
       );
     }
-    const task = settings.task && (await loadTask(settings));
-    const policy = await loadPolicy(settings, task, options);
+    const settings = await withPlugIns(given);
+    const worker = settings.task && (await RolloutWorker.start(await loadTask(settings), settings));
+    let policy: Policy | undefined;
     try {
+      policy = await loadPolicy(settings, worker?.task, options);
       const { from, ...adapter } = settings.adapter;
       if (!from) await policy.createAdapter({ ...adapter, seed: settings.seed });
-      return new Trainer(policy, settings, task);
+      return new Trainer(policy, settings, worker);
     } catch (error) {
-      await policy.dispose();
+      await Promise.all([policy?.dispose(), worker?.close()]);
       throw error;
     }
   }
 
-  /** Plays the task with the present weights. */
+  /** Plays the task with the present weights, and scores the episodes. */
   async collect(options: CallOptions = {}): Promise<Episode[]> {
     return this.#alone('collect', options, async (signal) => {
       const started = now();
-      this.#players ??= await Player.createMany(this.#requireTask(), this.#settings.tasksPerStep);
-      const episodes = await collect(
-        this.policy,
-        this.#players,
-        this.#settings,
-        this.#rollouts++,
-        signal,
-      );
+      const episodes = await this.#requireTask().collector.collect(signal);
       this.#collectSeconds += now() - started;
       return episodes;
     });
@@ -96,45 +91,64 @@ export class Trainer implements AsyncDisposable {
 
   /** Learns from episodes that `policy` has just played, collecting them first if none are given. */
   async step(episodes?: readonly Episode[], options: CallOptions = {}): Promise<StepReport> {
-    const played = episodes ?? (await this.collect(options));
+    return (await this.learn(episodes ?? (await this.collect(options)), options)).report;
+  }
+
+  /**
+   * As `step`, and gives the episodes back with each step's credit.
+   * @internal
+   */
+  async learn(
+    played: readonly Episode[],
+    options: CallOptions,
+  ): Promise<{ report: StepReport; episodes: Episode[] }> {
     return this.#alone('step', options, async (signal) => {
       const started = now();
-      checkEpisodes(played, this.#settings.sampling.temperature);
-      const buffer = await estimateAdvantages(this.policy, played, this.#settings);
-      const { length } = played.flatMap(({ steps }) => steps);
-      const learnt = await update(this.policy, buffer, length, this.#settings, this.#steps, signal);
+      const settings = this.#settings;
+      checkEpisodes(played, settings);
+      const buffer = await estimateAdvantages(this.policy, played, settings);
+      const learnt = await update(this.policy, buffer, settings, this.#steps, signal);
+
+      const episodes = played.map((episode) => ({
+        ...episode,
+        steps: episode.steps.map((step) => ({ ...step, credit: buffer.credits.get(step) })),
+      }));
       const collectSeconds = this.#collectSeconds;
       this.#collectSeconds = 0;
-      const seconds = collectSeconds + now() - started;
+      const times = { seconds: collectSeconds + now() - started, collectSeconds };
       return {
-        step: ++this.#steps,
-        ...describeRollout(played),
-        ...learnt,
-        seconds,
-        collectSeconds,
+        report: {
+          step: ++this.#steps,
+          ...describeRollout(episodes, settings),
+          ...learnt,
+          ...times,
+        },
+        episodes,
       };
     });
   }
 
   async evaluate(options: CallOptions = {}): Promise<Evaluation> {
-    return this.#alone('evaluate', options, (signal) =>
-      evaluatePolicy(this.policy, this.#requireTask(), this.#settings, signal),
-    );
+    return this.#alone('evaluate', options, (signal) => {
+      const actor = modelActor(this.policy, this.#settings.sampling);
+      return evaluateActor(actor, this.#requireTask().worker, this.#settings, { signal });
+    });
   }
 
-  /** Frees the policy and closes the environments. */
-  async dispose(): Promise<void> {
-    await this.policy.dispose();
-    await Player.closeAll(this.#players?.splice(0) ?? []);
-    this.#players = undefined;
+  /** Frees the policy, stops the rewards' processes and closes the environments. */
+  dispose(): Promise<void> {
+    return withCleanUp(
+      () => this.policy.dispose(),
+      async () => this.#rollout?.worker.close(),
+    );
   }
 
   [Symbol.asyncDispose](): Promise<void> {
     return this.dispose();
   }
 
-  #requireTask(): Task {
-    if (this.#task) return this.#task;
+  #requireTask(): { worker: RolloutWorker; collector: Collector } {
+    if (this.#rollout) return this.#rollout;
     throw new InputError(
       'The config has no task. Add one, or pass your own episodes to Trainer.step.',
     );

@@ -1,4 +1,4 @@
-import { mean } from '../algorithms/statistics';
+import { meansByKey } from '../algorithms/statistics';
 import type { Settings } from '../config/schema';
 import { nativeCall } from '../native/addon';
 import type { OptimizerStep } from '../native/types';
@@ -23,23 +23,30 @@ function stepOptimizer({ engine }: Policy, { optimizer }: Settings): Promise<Opt
 
 function summarise(attempts: readonly Attempt[]): UpdateReport {
   const applied = attempts.filter((attempt) => attempt.applied);
-  if (applied.length === 0) {
+  if (applied.length === 0 && attempts.length > 0) {
     throw new Error(
       'No gradient of this step was finite, so the weights were left as they were. ' +
         'Look for huge rewards, or lower optimizer.learningRate.',
     );
   }
-  const meanOf = (key: Exclude<keyof Attempt, 'applied'>): number =>
-    mean(applied.map((attempt) => attempt[key]));
+  const zeros = {
+    loss: 0,
+    policyLoss: 0,
+    valueLoss: 0,
+    gradNorm: 0,
+    valueGradNorm: 0,
+    approxKl: 0,
+    clipFraction: 0,
+  };
+  const numbers = applied.map(({ means, gradNorm, valueGradNorm }) => ({
+    ...means,
+    gradNorm,
+    valueGradNorm,
+  }));
   return {
-    loss: meanOf('loss'),
-    policyLoss: meanOf('policyLoss'),
-    valueLoss: meanOf('valueLoss'),
-    gradNorm: meanOf('gradNorm'),
-    valueGradNorm: meanOf('valueGradNorm'),
-    approxKl: meanOf('approxKl'),
-    clipFraction: meanOf('clipFraction'),
-    logProbGap: (applied[0] as Attempt).logProbGap,
+    ...zeros,
+    ...meansByKey(numbers),
+    logProbGap: applied[0]?.logProbGap ?? 0,
     updates: applied.length,
     skippedUpdates: attempts.length - applied.length,
   };
@@ -49,20 +56,23 @@ function summarise(attempts: readonly Attempt[]): UpdateReport {
 export async function update(
   policy: Policy,
   buffer: RolloutBuffer,
-  environmentSteps: number,
   settings: Settings,
   step: number,
   signal?: AbortSignal,
 ): Promise<UpdateReport> {
-  const { targetKl = Infinity, minibatchSize } = settings.algorithm;
-  // Counted in steps of the environment, so that every mode makes as many updates.
+  const { algorithm } = settings;
+  const { targetKl = Infinity, minibatchSize = Infinity } = algorithm;
+  // Counted in steps of the environment, so that every mode of PPO makes as many updates.
   const count = buffer.transitions.length;
-  const size = Math.ceil((minibatchSize * count) / environmentSteps);
+  const isNaive = algorithm.name === 'ppo' && algorithm.mode === 'naiveToken';
+  const size = isNaive ? Math.ceil((minibatchSize * count) / buffer.credits.size) : minibatchSize;
   const attempts: Attempt[] = [];
   for (const indices of minibatches(count, size, settings, step)) {
     const report = await differentiate(policy, buffer, indices, settings, signal);
+    // With no gradient, a step would only replay the optimiser's momentum.
+    if (report.sequences === 0) continue;
     // The first minibatch is taken in any case: whatever gap it shows is not this update's doing.
-    if (attempts.length > 0 && report.approxKl > 1.5 * targetKl) {
+    if (attempts.length > 0 && (report.means.approxKl ?? 0) > 1.5 * targetKl) {
       await nativeCall(policy.engine.clearGradients());
       break;
     }

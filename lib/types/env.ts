@@ -1,6 +1,6 @@
 import type { Message } from './message';
 
-/** All that the model sees at one step. A string is one user message. */
+/** All that the model sees at a step or, with `task.history`, what is new. A string is a user message. */
 export type Observation = string | readonly Message[];
 
 export interface StepResult {
@@ -25,8 +25,13 @@ export interface Env<Action = string> {
   readonly actions?: readonly string[] | Readonly<Record<string, Action>>;
   /** For replies in free text: the action that a reply names, or nothing if it names none. */
   parse?(reply: string): Action | null | undefined;
-  /** The seed alone must decide the start. */
-  reset(options: { seed: number }): Observation | Promise<Observation>;
+  /** Equal for equal states, however they were reached. GiGPO compares the steps that share one. */
+  anchor?(): unknown;
+  /** The seed, and the row if the task has data, must decide the start. */
+  reset(options: {
+    seed: number;
+    row?: Record<string, unknown>;
+  }): Observation | Promise<Observation>;
   step(action: Action): StepResult | Promise<StepResult>;
   close?(): void | Promise<void>;
 }

@@ -1,24 +1,72 @@
+import type { Row } from './agent';
+import type { Message } from './message';
+import type { EvaluateResult } from './reward';
 import type { Prompt, Sample } from './tokens';
 
-/** One step of an environment: what the model saw, what it wrote, and what that earned. */
+/** One turn: what the model saw, what it wrote, and what that earned. */
 export interface EpisodeStep {
   readonly prompt: Prompt;
   readonly sample: Sample;
+  /** The environment's, and this turn's part of what the reward functions gave. */
   readonly reward: number;
+  readonly environmentReward?: number;
+  /** The state before the turn, for GiGPO. */
+  readonly anchor?: string;
+  /** The reply named no action, or called a tool wrongly. */
+  readonly invalidAction?: boolean;
+  /** Where the turn stands in the episode's `messages`. */
+  readonly messageIndex?: number;
+  /** Present once the step has been trained on. */
+  readonly credit?: Credit;
 }
+
+/** What training made of a step. For PPO these are its first token's. */
+export interface Credit {
+  readonly advantage: number;
+  /** GiGPO's G, or PPO's value target. */
+  readonly returnToGo?: number;
+  /** GiGPO's A_E and A_S, and the number of the step's cluster within its group. */
+  readonly episodeAdvantage?: number;
+  readonly stepAdvantage?: number;
+  readonly cluster?: number;
+}
+
+/** In the order of precedence. The first and the last three truncate; the rest terminate. */
+export type EndReason =
+  | 'error'
+  | 'environment'
+  | 'terminate'
+  | 'reply'
+  | 'user'
+  | 'pattern'
+  | 'timeLimit'
+  | 'maxSteps'
+  | 'context';
 
 /** An episode, or the part of one that was played with the present weights. */
 export interface Episode {
   readonly steps: readonly EpisodeStep[];
   readonly terminated: boolean;
-  /** What followed the last step. Needed unless `terminated`, to value what was cut off. */
+  /** What followed the last step. PPO needs it unless `terminated`, to value what was cut off. */
   readonly next?: Prompt;
   /** Present once the episode is over. It covers earlier parts too. */
   readonly outcome?: Outcome;
+  /** Episodes of one task share a number. Without it, a group is `groupSize` episodes in a row. */
+  readonly group?: number;
+  readonly row?: Row;
+  readonly messages?: readonly Message[];
+  readonly endReason?: EndReason;
+  /** The reward functions' results in one, and each one's score by its name. */
+  readonly result?: EvaluateResult;
+  readonly scores?: Readonly<Record<string, number>>;
+  /** Why a reward or the environment failed. */
+  readonly error?: string;
+  /** It is not trained on: it failed, or its group was flat and another was sampled. */
+  readonly dropped?: 'invalid' | 'flat';
 }
 
 export interface Outcome {
-  /** The sum of the rewards, undiscounted. */
+  /** The episode's return, undiscounted. */
   readonly reward: number;
   readonly length: number;
   readonly success?: boolean;

@@ -14,3 +14,25 @@ export function show(value: unknown): string {
 export function messageOf(error: unknown): string {
   return error instanceof Error ? error.message : show(error);
 }
+
+/** The message, and the line of the user's code that threw. */
+export function describeThrow(error: unknown): string {
+  const frame = /\n\s+(at (?!.*node:).*:\d+.*)/.exec((error as Error)?.stack ?? '')?.[1];
+  return `${messageOf(error)}${frame ? `\n  ${frame}` : ''}`;
+}
+
+/** Runs a user's code. Whatever that throws becomes an error that says whose it was. */
+export async function blaming<Result>(
+  culprit: string,
+  run: () => Result,
+  remedy = '',
+): Promise<Awaited<Result>> {
+  try {
+    return await run();
+  } catch (cause) {
+    if (cause instanceof InputError) throw cause;
+    throw new InputError(`${culprit}: ${describeThrow(cause)}${remedy && `\n${remedy}`}`, {
+      cause,
+    });
+  }
+}

@@ -13,15 +13,48 @@ export type ContentPart =
   | { type: 'image'; image: ImageSource }
   | { type: 'image_url'; image_url: { url: string } };
 
+export interface ToolCall {
+  id: string;
+  type: 'function';
+  /** `arguments` is JSON. */
+  function: { name: string; arguments: string };
+}
+
+/** What a model is told of a tool. `parameters` is a JSON schema. */
+export interface ToolSchema {
+  name: string;
+  description?: string;
+  parameters?: object;
+}
+
 /** A chat message in OpenAI's shape. Other fields reach the chat template as they are. */
 export interface Message {
   role: string;
   content?: string | null | readonly ContentPart[];
   name?: string;
   tool_call_id?: string;
-  tool_calls?: readonly {
-    id: string;
-    type: 'function';
-    function: { name: string; arguments: string };
-  }[];
+  tool_calls?: readonly ToolCall[];
+  /** The older form of a single call. */
+  function_call?: ToolCall['function'];
+}
+
+export function partsOf({ content }: Message): readonly ContentPart[] {
+  return typeof content === 'string' ? [{ type: 'text', text: content }] : (content ?? []);
+}
+
+export function textOf(message: Message): string {
+  return partsOf(message)
+    .map((part) => (part.type === 'text' ? part.text : '<image>'))
+    .join('');
+}
+
+export const hasImages = (messages: readonly Message[]): boolean =>
+  messages.some((message) => partsOf(message).some(({ type }) => type !== 'text'));
+
+/** A text stands for one message from the user. */
+export const asMessages = (given: string | readonly Message[]): Message[] =>
+  typeof given === 'string' ? [{ role: 'user', content: given }] : [...given];
+
+export function callsOf({ tool_calls, function_call }: Message): ToolCall['function'][] {
+  return tool_calls?.map((call) => call.function) ?? (function_call ? [function_call] : []);
 }

@@ -163,6 +163,7 @@ std::vector<ScoredSequence> read_sequences(const Argument& from) {
 PassOptions read_pass_options(const Argument& from) {
   return {.temperature = from["temperature"].float32(),
           .entropy_gradients = from["entropyGradients"].boolean(),
+          .exact_kl = from["exactKl"].flag(),
           .detach_value = from["detachValue"].boolean(),
           .isolated = from["isolated"].flag()};
 }
@@ -171,7 +172,7 @@ PerToken read_derivatives(const Argument& from) {
   const auto read = [&](const char* key) {
     return from[key].absent() ? std::vector<float>{} : from[key].float32s();
   };
-  return {read("logProbs"), read("values"), read("entropy")};
+  return {read("logProbs"), read("values"), read("entropy"), read("kl")};
 }
 
 AdamWSettings read_adamw(const Argument& from) {
@@ -219,6 +220,7 @@ Napi::Value to_js(Napi::Env env, const PerToken& outputs) {
 Napi::Value to_js(Napi::Env env, const MicroBatch& batch) {
   auto result = to_js(env, batch.outputs).As<Napi::Object>();
   result.Set("sequences", typed_array(env, batch.sequences));
+  if (!batch.outputs.kls.empty()) result.Set("kl", typed_array(env, batch.outputs.kls));
   return result;
 }
 

@@ -36,7 +36,11 @@ Pass::Pass(const Model& model, std::vector<ScoredSequence> sequences, PassOption
     : model_(model),
       sequences_(std::move(sequences)),
       options_(options),
-      plan_(sequences_, place_prompts(model, sequences_, options), model.limits.batch_tokens) {}
+      plan_(sequences_, place_prompts(model, sequences_, options), model.limits.batch_tokens) {
+  if (!options.exact_kl) return;
+  reference_ = std::make_unique<Pass>(
+      model, sequences_, PassOptions{.use_adapter = false, .isolated = options.isolated});
+}
 
 void Pass::open(size_t index) {
   const Segment& segment = plan_.segments[index];
@@ -79,22 +83,32 @@ PerToken Pass::score(const MicroBatchPlan& plan, Pending& pending) const {
   const bool with_entropy = options_.gradients && options_.entropy_gradients;
   if (options_.gradients) pending.log_prob_slopes = allocate(pending.hidden.sizes(), device);
   if (with_entropy) pending.entropy_slopes = allocate(pending.hidden.sizes(), device);
+  if (reference_) pending.kl_slopes = allocate(pending.hidden.sizes(), device);
 
-  std::vector<at::Tensor> log_probs, entropies;
+  const PackedWeight& unembedding = model_.decoder.unembedding();
+  std::vector<at::Tensor> log_probs, entropies, kls;
   model_.for_each_logit_chunk(pending.hidden, [&](int64_t first, const at::Tensor& logits) {
     const int64_t rows = logits.size(0);
-    apply_masks(logits, std::span(positions).subspan(first, rows));
+    const auto carry_back = [&](const at::Tensor& by_logits, const at::Tensor& by_hidden) {
+      if (by_hidden.defined())
+        by_hidden.narrow(0, first, rows).copy_(unembedding.multiply_backward(by_logits));
+    };
+    const auto masks = std::span(positions).subspan(first, rows);
+    apply_masks(logits, masks);
+    if (reference_) {
+      const auto reference =
+          unembedding.multiply(reference_->pending_->hidden.narrow(0, first, rows));
+      apply_masks(reference, masks);
+      const auto [kl, slopes] = kl_with_slopes(logits, reference, options_.temperature);
+      carry_back(slopes, pending.kl_slopes);
+      kls.push_back(kl);
+    }
     const auto tokens = all_tokens.narrow(0, first, rows);
     const auto entropy_slopes = with_entropy ? allocate(logits.sizes(), device) : at::Tensor{};
     const auto scores =
         options_.gradients
             ? score_tokens_with_slopes(logits, tokens, options_.temperature, entropy_slopes)
             : score_tokens(logits, tokens, options_.temperature);
-    const auto carry_back = [&](const at::Tensor& by_logits, const at::Tensor& by_hidden) {
-      if (!by_hidden.defined()) return;
-      by_hidden.narrow(0, first, rows)
-          .copy_(model_.decoder.unembedding().multiply_backward(by_logits));
-    };
     carry_back(logits, pending.log_prob_slopes);
     carry_back(entropy_slopes, pending.entropy_slopes);
     log_probs.push_back(scores.log_probs);
@@ -102,34 +116,47 @@ PerToken Pass::score(const MicroBatchPlan& plan, Pending& pending) const {
   });
   return {to_vector<float>(at::cat(log_probs)),
           to_vector<float>(model_.value_head.forward(pending.hidden)),
-          to_vector<float>(at::cat(entropies))};
+          to_vector<float>(at::cat(entropies)),
+          kls.empty() ? std::vector<float>{} : to_vector<float>(at::cat(kls))};
 }
 
-MicroBatch Pass::forward() {
+void Pass::advance() {
   TORCH_CHECK(!pending_ && !done(), "Each micro-batch must be consumed once, before the next.");
   const MicroBatchPlan& plan = plan_.micro_batches[next_];
   const size_t first_new = next_ == 0 ? 0 : plan_.micro_batches[next_ - 1].segments_end;
   for (size_t segment = first_new; segment < plan.segments_end; ++segment) open(segment);
   pending_.emplace().hidden = gather_hidden(plan);
-  return {plan.sequences, score(plan, *pending_)};
+}
+
+MicroBatch Pass::forward() {
+  advance();
+  if (reference_) reference_->advance();
+  const MicroBatchPlan& plan = plan_.micro_batches[next_];
+  MicroBatch batch{plan.sequences, score(plan, *pending_)};
+  if (reference_) reference_->release();
+  return batch;
 }
 
 at::Tensor Pass::hidden_gradient(const PerToken& derivatives) const {
-  const auto& [hidden, log_prob_slopes, entropy_slopes] = *pending_;
+  const auto& [hidden, log_prob_slopes, entropy_slopes, kl_slopes] = *pending_;
   const auto device = hidden.device();
-  for (const auto* each : {&derivatives.log_probs, &derivatives.values, &derivatives.entropies}) {
+  for (const auto* each :
+       {&derivatives.log_probs, &derivatives.values, &derivatives.entropies, &derivatives.kls}) {
     TORCH_CHECK_VALUE(each->empty() || std::ssize(*each) == hidden.size(0), "The loss gave ",
                       each->size(), " derivatives for a micro-batch of ", hidden.size(0),
                       " tokens.");
   }
-  TORCH_CHECK_VALUE(derivatives.entropies.empty() || entropy_slopes.defined(),
-                    "The loss gave derivatives by entropy without saying that it would.");
   auto grad = allocate(hidden.sizes(), device).zero_();
-  const auto chain = [&](const std::vector<float>& by_output, const at::Tensor& slopes) {
-    if (!by_output.empty()) grad.addcmul_(slopes, to_tensor(by_output, device).unsqueeze(1));
+  const auto chain = [&](const std::vector<float>& by_output, const at::Tensor& slopes,
+                         const char* need) {
+    if (by_output.empty()) return;
+    TORCH_CHECK_VALUE(slopes.defined(), "The loss gave derivatives by ", need,
+                      " without saying that it would.");
+    grad.addcmul_(slopes, to_tensor(by_output, device).unsqueeze(1));
   };
-  chain(derivatives.log_probs, log_prob_slopes);
-  chain(derivatives.entropies, entropy_slopes);
+  chain(derivatives.log_probs, log_prob_slopes, "log-prob");
+  chain(derivatives.entropies, entropy_slopes, "entropy");
+  chain(derivatives.kls, kl_slopes, "KL");
   if (!derivatives.values.empty()) {
     model_.value_head.backward(hidden, to_tensor(derivatives.values, device),
                                options_.detach_value ? at::Tensor{} : grad);

@@ -9,6 +9,7 @@ struct PassOptions {
   bool use_adapter = true;
   bool gradients = false;
   bool entropy_gradients = false;  // Costs one more product with the unembedding.
+  bool exact_kl = false;           // To the model without its adapter, which runs alongside.
   bool detach_value = true;        // Keeps the value loss from reaching the adapter.
   bool isolated = false;           // Sequences share no prefix.
 };
@@ -18,6 +19,7 @@ struct PerToken {
   std::vector<float> log_probs;
   std::vector<float> values;
   std::vector<float> entropies;
+  std::vector<float> kls = {};  // Only with `exact_kl`.
 };
 
 struct MicroBatch {
@@ -58,14 +60,17 @@ class Pass {
   // The micro-batch between `forward` and `backward`. Each is [reply tokens, hidden].
   struct Pending {
     at::Tensor hidden;
-    // The derivative of a token's log-prob, or entropy, by its hidden state. Taking these while
+    // The derivative of a token's log-prob, entropy or KL by its hidden state. Taking these while
     // the logits exist means that the logits are neither kept nor computed again.
     at::Tensor log_prob_slopes;
     at::Tensor entropy_slopes;
+    at::Tensor kl_slopes;
   };
 
   void open(size_t segment);
   void close(OpenSegment& segment);
+  // Runs the next micro-batch as far as its hidden states.
+  void advance();
   at::Tensor gather_hidden(const MicroBatchPlan& plan) const;
   PerToken score(const MicroBatchPlan& plan, Pending& pending) const;
   at::Tensor hidden_gradient(const PerToken& derivatives) const;
@@ -74,6 +79,7 @@ class Pass {
   const std::vector<ScoredSequence> sequences_;
   const PassOptions options_;
   PassPlan plan_;
+  std::unique_ptr<Pass> reference_;  // Has the same plan, and so the same micro-batches.
   std::map<size_t, OpenSegment> open_;
   // By digest. The tower runs backward once for each image, when the pass is done.
   std::map<int64_t, std::pair<const Image*, at::Tensor>> feature_grads_;

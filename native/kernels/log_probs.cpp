@@ -52,4 +52,14 @@ TokenScores score_tokens_with_slopes(const at::Tensor& logits, const at::Tensor&
   return score(logits, tokens, temperature, true, entropy_slopes);
 }
 
+std::pair<at::Tensor, at::Tensor> kl_with_slopes(const at::Tensor& logits,
+                                                 const at::Tensor& reference_logits,
+                                                 float temperature) {
+  auto gaps = (logits / temperature).log_softmax(1);
+  const auto probs = gaps.exp();
+  gaps.sub_((reference_logits / temperature).log_softmax(1)).masked_fill_(probs == 0, 0);
+  const auto kl = (probs * gaps).sum(1, true);
+  return {kl.squeeze(1), gaps.sub_(kl).mul_(probs).div_(temperature)};
+}
+
 }  // namespace thoughtloop

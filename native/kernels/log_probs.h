@@ -20,4 +20,10 @@ TokenScores score_tokens(const at::Tensor& logits, const at::Tensor& tokens, flo
 TokenScores score_tokens_with_slopes(const at::Tensor& logits, const at::Tensor& tokens,
                                      float temperature, const at::Tensor& entropy_slopes);
 
+// Each row's KL divergence from the policy of `reference_logits`, which has the same mask, and its
+// derivative with respect to `logits`. It is rarely asked for, so it has the plain form only.
+std::pair<at::Tensor, at::Tensor> kl_with_slopes(const at::Tensor& logits,
+                                                 const at::Tensor& reference_logits,
+                                                 float temperature);
+
 }  // namespace thoughtloop

@@ -2,7 +2,8 @@ import { spawnSync } from 'node:child_process';
 import fs from 'node:fs';
 import os from 'node:os';
 import path from 'node:path';
-import { Policy } from '../../lib';
+import fc from 'fast-check';
+import { type Episode, evaluate, Policy, type ScriptedPolicy } from '../../lib';
 import type { Limits } from '../../lib/native/types';
 import { openBaseModel } from '../../lib/policy/base-model';
 import { readTensorTable } from '../../lib/policy/safetensors';
@@ -16,6 +17,9 @@ export const readLines = (file: string) =>
     .trim()
     .split('\n')
     .map((line) => JSON.parse(line));
+
+// tap's loaders would otherwise start in every child process.
+delete process.env.NODE_OPTIONS;
 
 const scratch = fs.mkdtempSync(path.join(os.tmpdir(), 'thoughtloop-test-'));
 process.once('exit', () => fs.rmSync(scratch, { recursive: true, force: true }));
@@ -146,3 +150,44 @@ export const LOSS_INPUTS = [
   'advantages',
   'returns',
 ];
+
+export const rowsOf = (count: number) =>
+  Array.from({ length: count }, (_, index) => ({
+    prompt: `go ${index}`,
+    ground_truth: String(index),
+  }));
+
+/** A quick run of GRPO on a tiny model, with a reward that varies within groups. */
+export const TINY_GRPO = {
+  ...TINY_RUN,
+  task: {
+    data: rowsOf(6),
+    reward: ({ reply }) => Buffer.from(reply).reduce((a, b) => a + b, 0) % 7,
+  },
+  algorithm: { name: 'grpo' as const, groupSize: 4, klCoef: 0 },
+  tasksPerStep: 2,
+};
+
+/** The episodes and the evaluation of a scripted policy, which needs no model. */
+export async function playScript(task: object, policy: ScriptedPolicy, config: object = {}) {
+  const episodes: Episode[] = [];
+  const evaluation = await evaluate(
+    { model: 'none', task, algorithm: { name: 'grpo' }, evaluation: { samples: 1 }, ...config },
+    { policy, onEpisode: (episode) => episodes.push(episode) },
+  );
+  episodes.sort((a, b) => a.group - b.group);
+  return { episodes, evaluation };
+}
+
+export const BIN = path.join(root, 'bin/thoughtloop.js');
+
+/** Runs the built command, as a user does. */
+export const runCommand = (cwd: string, args: string, env = {}) =>
+  spawnSync(process.execPath, [BIN, ...args.split(' ')], {
+    cwd,
+    encoding: 'utf8',
+    env: { ...process.env, ...env },
+  });
+
+export const thousandths = (min: number, max: number) =>
+  fc.integer({ min: min * 1000, max: max * 1000 }).map((n) => n / 1000);

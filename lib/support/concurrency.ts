@@ -49,3 +49,19 @@ export async function withCleanUp<Result>(
   await cleanUp();
   return result;
 }
+
+/** Stops waiting after `seconds`. The work itself goes on. */
+export async function withinSeconds<Result>(
+  seconds: number,
+  work: Promise<Result>,
+  signal?: AbortSignal,
+): Promise<Result> {
+  let timer: NodeJS.Timeout | undefined;
+  const late = new Promise<never>((_, reject) => {
+    timer = setTimeout(
+      () => reject(new Error(`it gave no answer in ${seconds} s`)),
+      1000 * seconds,
+    );
+  });
+  return unlessAborted(Promise.race([work, late]), signal).finally(() => clearTimeout(timer));
+}

@@ -1,0 +1,58 @@
+import type { StepReport } from '../train/step-report';
+
+interface Symptom {
+  /** In a row, before it is worth saying. */
+  steps: number;
+  shows(report: StepReport): boolean;
+  advice: string;
+}
+
+const SYMPTOMS: readonly Symptom[] = [
+  {
+    steps: 10,
+    shows: ({ rewardRange, flatGroups }) => rewardRange === 0 && flatGroups === undefined,
+    advice:
+      'every reply has earned the same reward. Unless the task is solved, read some replies with ' +
+      '`thoughtloop inspect`, and give partial credit or easier starts.',
+  },
+  {
+    steps: 5,
+    shows: ({ flatGroups = 0, successRate = 0 }) => flatGroups >= 0.9 && successRate < 0.9,
+    advice:
+      'nearly every group has been flat: its replies earn the same reward, so there is nothing to ' +
+      'learn from. Read some with `thoughtloop inspect`. Unless the task is solved, give partial credit, ' +
+      'add easier prompts, or raise algorithm.groupSize, sampling.temperature or sampling.maxNewTokens.',
+  },
+  {
+    steps: 1,
+    shows: ({ endReasons, episodes }) => (endReasons.context ?? 0) > episodes / 2,
+    advice:
+      "most episodes have been cut short because their next prompt would not fit the model's context.",
+  },
+  {
+    steps: 5,
+    shows: ({ loneSteps = 0 }) => loneSteps >= 0.9,
+    advice:
+      "nearly every step has been alone in its cluster, so GiGPO's step advantage is 0. Give an " +
+      'anchor that leaves out history and counters, or set algorithm.anchors to similarity.',
+  },
+];
+
+/** Says what a run's numbers mean, when they mean trouble. */
+export class Advisor {
+  private readonly streaks = new Map<Symptom, number>();
+
+  *on(report: StepReport): Generator<string> {
+    const { step, skippedUpdates, invalid, firstError } = report;
+    if (skippedUpdates > 0)
+      yield `Step ${step} skipped ${skippedUpdates} updates whose gradient was not finite.`;
+    if (invalid > 0)
+      yield `In step ${step}, ${invalid} ${invalid === 1 ? 'episode' : 'episodes'} failed. ${firstError}`;
+    for (const symptom of SYMPTOMS) {
+      const streak = symptom.shows(report) ? (this.streaks.get(symptom) ?? 0) + 1 : 0;
+      this.streaks.set(symptom, streak);
+      if (streak === symptom.steps)
+        yield `${streak > 1 ? `For ${streak} steps` : `In step ${step},`} ${symptom.advice}`;
+    }
+  }
+}

@@ -1,0 +1,29 @@
+import fs from 'node:fs';
+import path from 'node:path';
+import { resolvePath } from '../config/files';
+import { packageRoot } from '../native/addon';
+import { InputError, messageOf } from '../types/errors';
+import type { Output } from './command';
+import { shortPath } from './format';
+
+export function initCommand(given: string): Output {
+  const template = path.join(packageRoot, 'recipes/starter');
+  const folder = resolvePath(given);
+  const files = fs.readdirSync(template);
+  const at = (name: string): string => shortPath(path.join(folder, name));
+  const taken = files.find((name) => fs.existsSync(at(name)));
+  if (taken)
+    throw new InputError(`${at(taken)} exists, and is never overwritten. Give another folder.`);
+  try {
+    fs.cpSync(template, folder, { recursive: true });
+  } catch (cause) {
+    throw new InputError(`Cannot write a project to ${given}: ${messageOf(cause)}.`, { cause });
+  }
+  const lines = [
+    `Wrote ${files.map(at).join(', ')}. Next:`,
+    `  npx thoughtloop score ${at('config.yaml')} ${at('replies.jsonl')}`,
+    `  npx thoughtloop train ${at('config.yaml')} --out runs/first`,
+    '  npx thoughtloop inspect runs/first',
+  ];
+  return { text: lines.join('\n'), json: { folder, files } };
+}

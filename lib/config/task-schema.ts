@@ -1,0 +1,146 @@
+/** The keys under `task` and `scoring`. */
+
+import { z } from 'zod';
+import type { AnchorOf, SimulatedUser, Tool } from '../types/agent';
+import type { EnvFactory } from '../types/env';
+import type { Message } from '../types/message';
+import type { PointwiseReward, RewardMode } from '../types/reward';
+import { message } from './message-schema';
+import { rule } from './validate';
+import { count, fileOr, name, nonNegative, positive } from './values';
+
+const options = z.record(z.string(), z.unknown()).default({});
+const seconds = positive.max(86_400);
+
+export const data = z.custom<string | readonly object[]>(
+  (given) => Array.isArray(given) || (typeof given === 'string' && given !== ''),
+  'must be a file or a list of rows',
+);
+
+export const columns = z.strictObject({
+  prompt: name.optional(),
+  ground_truth: name.optional(),
+  images: name.optional(),
+  system: name.optional(),
+});
+
+export type Columns = z.output<typeof columns>;
+
+/** From `defineReward`. As a type it is not callable, so that a bare function's input is inferred. */
+type DefinedReward = { mode: RewardMode; name: string };
+
+type RewardSource = string | PointwiseReward | DefinedReward;
+
+const rewardEntry = z
+  .strictObject({
+    use: z
+      .custom<RewardSource>(
+        (given) => typeof given === 'function' || (typeof given === 'string' && given !== ''),
+        'must be a file, a built-in name or a function',
+      )
+      .optional(),
+    url: z
+      .url({ protocol: /^https?$/, error: 'must be an http or https address', abort: true })
+      .refine(
+        (url) => !new URL(url).username && !new URL(url).password,
+        rule('must not hold a password, as the config is saved. Use apiKeyEnv'),
+      )
+      .optional(),
+    apiKeyEnv: z
+      .string()
+      .refine((given) => /^[A-Z_]\w*$/i.test(given), rule("must be a variable's name, not the key"))
+      .optional(),
+    name: name.optional(),
+    weight: z.number().default(1),
+    options,
+  })
+  .refine(({ use, url }) => !use !== !url, rule('needs either `use` or `url`'))
+  .refine(({ url, apiKeyEnv }) => url || !apiKeyEnv, rule('applies only to a url', 'apiKeyEnv'));
+
+type RewardConfig = RewardSource | z.input<typeof rewardEntry>;
+
+export type RewardEntry = z.output<typeof rewardEntry>;
+
+export const rewards = z
+  .custom<RewardConfig | readonly RewardConfig[]>()
+  .transform((given): unknown[] =>
+    [given].flat().map((each) => (typeof each === 'object' ? each : { use: each })),
+  )
+  .pipe(
+    z
+      .array(rewardEntry as z.ZodType<RewardEntry, unknown>)
+      .min(1)
+      .max(64),
+  );
+
+function isPattern(source: string): boolean {
+  try {
+    return Boolean(new RegExp(source));
+  } catch {
+    return false;
+  }
+}
+
+export const pattern = name.refine(isPattern, 'must be a regular expression');
+
+export const task = z
+  .strictObject({
+    data: data.optional(),
+    columns: columns.optional(),
+    system: name.optional(),
+    examples: z
+      .array(
+        z.custom<Message>((given) => message.safeParse(given).success, 'must be { role, content }'),
+      )
+      .optional(),
+    reward: rewards.optional(),
+    env: z
+      .custom<string | EnvFactory>(
+        (env) => typeof env === 'function' || (typeof env === 'string' && env !== ''),
+        'must be a built-in name, a file, a class or a function',
+      )
+      .optional(),
+    options,
+    history: z.boolean().optional(),
+    fallback: z.strictObject({ action: z.json(), penalty: nonNegative.default(0) }).optional(),
+    tools: fileOr<readonly Tool[]>('a file or a list of tools').optional(),
+    toolTimeoutSeconds: seconds.optional(),
+    user: fileOr<SimulatedUser>('a file or a function').optional(),
+    anchor: fileOr<AnchorOf>('a file or a function').optional(),
+    endPattern: pattern.optional(),
+    maxSteps: count(2 ** 24).optional(),
+  })
+  .refine(({ env, data }) => env || data, rule('needs data, or an env'))
+  .refine(({ env, reward, data }) => env || reward || !data, rule('is missing', 'reward'))
+  .refine(({ env, user }) => !(env && user), rule('cannot answer beside an env', 'user'))
+  .refine(({ data, columns }) => data || !columns, rule('applies only to data', 'columns'))
+  .refine(
+    ({ env, options, history, fallback }) =>
+      env || (Object.keys(options).length === 0 && history === undefined && !fallback),
+    rule(
+      "can have options, history or fallback only with an env. A reward's options go beside its `use`",
+    ),
+  )
+  .transform((task) => ({ ...task, maxSteps: task.maxSteps ?? (task.env ? 1000 : 20) }));
+
+export const alignmentKeys = {
+  defaultStepReward: z.number().default(0),
+  terminalScore: z.enum(['add', 'omit']).default('add'),
+  episodeReturn: z.enum(['score', 'sum']).default('score'),
+};
+
+export const scoring = z.strictObject({
+  onInvalid: z.enum(['drop', 'zero', 'throw']).optional(),
+  timeoutSeconds: seconds.default(30),
+  memoryMb: z
+    .int()
+    .min(128)
+    .max(2 ** 20)
+    .default(2048),
+  retries: z.int().min(0).max(100).default(2),
+  concurrency: count(4096).default(64),
+  processes: count(1024).default(8),
+  ...alignmentKeys,
+});
+
+export type ScoringSettings = z.output<typeof scoring>;

@@ -1,0 +1,50 @@
+/** The program of a reward process. Its arguments are the trainer's pid and its limit in bytes. */
+
+import path from 'node:path';
+import { Worker } from 'node:worker_threads';
+import { importFunction } from '../support/import-file';
+import { describeThrow, messageOf, show } from '../types/errors';
+import type { RewardMode } from '../types/reward';
+import type { PooledReward, Request, Response } from './protocol';
+
+type Loaded = ((input: never) => unknown) & { mode?: RewardMode };
+
+const rewards: Loaded[] = [];
+const send = (response: Response): unknown => process.send?.(response);
+
+async function load(sources: readonly PooledReward[]): Promise<void> {
+  try {
+    for (const { use, options } of sources) {
+      rewards.push(
+        path.isAbsolute(use)
+          ? await importFunction<Loaded>('task.reward', use)
+          : (require('./built-in') as typeof import('./built-in')).builtInReward(use, options),
+      );
+    }
+    send({ kind: 'loaded', modes: rewards.map(({ mode }) => mode ?? 'pointwise') });
+  } catch (error) {
+    send({ kind: 'loadFailed', message: messageOf(error) });
+  }
+}
+
+async function call(id: number, reward: number, input: unknown): Promise<void> {
+  const waiting = setImmediate(() => send({ kind: 'waiting', id }));
+  try {
+    const value = await rewards[reward]?.(input as never);
+    try {
+      send({ kind: 'returned', id, value });
+    } catch {
+      // What cannot be copied, such as a function, is no valid result either.
+      send({ kind: 'returned', id, value: show(value) });
+    }
+  } catch (error) {
+    send({ kind: 'threw', id, message: describeThrow(error) });
+  }
+  clearImmediate(waiting);
+}
+
+const [trainer, maxBytes] = process.argv.slice(2).map(Number);
+new Worker(require.resolve('./watchdog'), { workerData: { trainer, maxBytes } });
+process.on('message', (request: Request) =>
+  request.kind === 'load' ? load(request.rewards) : call(request.id, request.reward, request.input),
+);

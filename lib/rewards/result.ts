@@ -1,0 +1,86 @@
+/** Checks what a reward gave, and adds up the results of several. */
+
+import { z } from 'zod';
+import { validate } from '../config/validate';
+import { isRecord } from '../support/plain';
+import type { EvaluateResult, MetricResult, StepOutput } from '../types/reward';
+
+const finite = z.number('must be a finite number');
+const text = z.string().nullish();
+const flag = z.boolean().nullish();
+
+export const resultSchema = z.strictObject({
+  score: finite,
+  is_score_valid: flag,
+  reason: text,
+  metrics: z
+    .record(
+      z.string(),
+      z.strictObject(
+        { score: finite.min(0).max(1), reason: text, is_score_valid: flag },
+        {
+          error: ({ code }) => (code === 'invalid_type' ? 'must be { score, reason }' : undefined),
+        },
+      ),
+    )
+    .nullish(),
+  step_outputs: z
+    .array(
+      z.strictObject({
+        step_index: z.union([z.int(), z.string()], 'must be a whole number'),
+        base_reward: finite,
+        metrics: z.record(z.string(), z.unknown()).nullish(),
+        reason: text,
+      }),
+    )
+    .nullish(),
+  error: text,
+});
+
+/** `culprit` names the reward and the episode. A bare number stands for `{ score }`. */
+export function checkResult(given: unknown, culprit: string): EvaluateResult {
+  if (!isRecord(given)) {
+    const score = z.number('must be a finite number or { score }');
+    return { score: validate(z.object({ result: score }), { result: given }, culprit).result };
+  }
+  // One that says it has failed need not make up a score.
+  const failed = given.is_score_valid === false || given.error;
+  return validate(resultSchema, failed ? { ...given, score: 0 } : given, culprit);
+}
+
+export function failureOf({ is_score_valid, error, reason }: EvaluateResult): string | undefined {
+  if (error) return error;
+  return is_score_valid === false ? reason || 'it said that its score is not valid' : undefined;
+}
+
+export interface Weighted {
+  name: string;
+  weight: number;
+  result: EvaluateResult;
+}
+
+/** Scores and step rewards are weighted sums. A metric whose name is taken gets its reward's too. */
+export function combine(parts: readonly Weighted[]): EvaluateResult {
+  let score = 0;
+  const reasons: string[] = [];
+  const metrics = new Map<string, MetricResult>();
+  const steps = new Map<number, StepOutput>();
+  for (const { name, weight, result } of parts) {
+    score += weight * result.score;
+    if (result.reason) reasons.push(parts.length > 1 ? `${name}: ${result.reason}` : result.reason);
+    for (const [key, metric] of Object.entries(result.metrics ?? {}))
+      metrics.set(metrics.has(key) ? `${name}.${key}` : key, metric);
+    for (const output of result.step_outputs ?? []) {
+      const step_index = Number(output.step_index);
+      const earlier = steps.get(step_index);
+      const base_reward = (earlier?.base_reward ?? 0) + weight * output.base_reward;
+      steps.set(step_index, { ...output, ...earlier, step_index, base_reward });
+    }
+  }
+  return {
+    score,
+    ...(reasons.length > 0 ? { reason: reasons.join('; ') } : {}),
+    ...(metrics.size > 0 ? { metrics: Object.fromEntries(metrics) } : {}),
+    ...(steps.size > 0 ? { step_outputs: [...steps.values()] } : {}),
+  };
+}

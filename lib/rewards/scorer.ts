@@ -1,0 +1,175 @@
+import pLimit from 'p-limit';
+import type { RewardEntry, ScoringSettings } from '../config/task-schema';
+import { unlessAborted } from '../support/concurrency';
+import type { Row } from '../types/agent';
+import { InputError, messageOf, show } from '../types/errors';
+import { type Message, textOf } from '../types/message';
+import type { BatchRewardInput, EvaluateResult, RewardInput } from '../types/reward';
+import { rewardsByTurn } from './align';
+import { type Judge, startJudges } from './judges';
+import type { RewardPool } from './pool';
+import { checkResult, combine, failureOf } from './result';
+
+/** A finished episode, as rewards see it. */
+export interface Conversation {
+  /** For messages, such as "prompts.jsonl:3, sample 2". */
+  label: string;
+  messages: readonly Message[];
+  promptMessageCount: number;
+  /** How many the model took. */
+  turns: number;
+  row?: Row;
+}
+
+export type Verdict =
+  { result: EvaluateResult; scores: Record<string, number>; error?: undefined } | { error: string };
+
+/** A checked result, or why there is none. */
+type Opinion = EvaluateResult | string;
+
+function replyOf({ messages }: Conversation): string {
+  const last = messages.findLast(({ role }) => role === 'assistant');
+  return last ? textOf(last) : '';
+}
+
+function sharedInput(
+  { row, promptMessageCount }: Conversation,
+  { options }: Judge,
+): Pick<RewardInput, 'row' | 'prompt_message_count' | 'kwargs'> {
+  return { row: row?.fields ?? {}, prompt_message_count: promptMessageCount, kwargs: options };
+}
+
+function opinionOf(given: unknown, { label, turns }: Conversation, { name }: Judge): Opinion {
+  const culprit = `The reward ${name}, on ${label}`;
+  const result = checkResult(given, culprit);
+  const failure = failureOf(result);
+  if (failure) return `The reward ${name} failed on ${label}: ${failure}`;
+  rewardsByTurn(result, turns, culprit);
+  return result;
+}
+
+/**
+ * Runs a task's rewards. One that throws, hangs or crashes is tried again, and then gives a verdict
+ * with an error and no score. A result of the wrong shape is a fault in the reward, and is thrown.
+ */
+export class Scorer {
+  private readonly limit: pLimit.Limit;
+
+  private constructor(
+    private readonly judges: readonly Judge[],
+    private readonly pool: RewardPool,
+    private readonly settings: ScoringSettings,
+  ) {
+    this.limit = pLimit(settings.concurrency);
+  }
+
+  static async start(entries: readonly RewardEntry[], settings: ScoringSettings): Promise<Scorer> {
+    const { judges, pool } = await startJudges(entries, settings);
+    return new Scorer(judges, pool, settings);
+  }
+
+  /**
+   * Pointwise rewards start on each conversation as soon as it has ended, and batch rewards once all
+   * have. A member that is undefined is not judged.
+   */
+  async scoreGroup(
+    group: readonly (Conversation | Promise<Conversation | undefined>)[],
+    signal?: AbortSignal,
+  ): Promise<(Verdict | undefined)[]> {
+    const byJudge = this.judges.map(async (judge) =>
+      judge.mode === 'batch'
+        ? this.askBatch(judge, await Promise.all(group), signal)
+        : Promise.all(group.map(async (member) => this.askPointwise(judge, await member, signal))),
+    );
+    const [members, ...opinions] = await Promise.all([Promise.all(group), ...byJudge]);
+    return members.map(
+      (member, index) => member && this.verdictOf(opinions.map((each) => each[index] as Opinion)),
+    );
+  }
+
+  close(): Promise<void> {
+    return this.pool.close();
+  }
+
+  private verdictOf(opinions: readonly Opinion[]): Verdict {
+    const error = opinions.find((opinion) => typeof opinion === 'string');
+    if (error) return { error };
+    const parts = this.judges.map(({ name, weight }, i) => ({
+      name,
+      weight,
+      result: opinions[i] as EvaluateResult,
+    }));
+    return {
+      result: combine(parts),
+      scores: Object.fromEntries(parts.map(({ name, result }) => [name, result.score])),
+    };
+  }
+
+  private async askPointwise(
+    judge: Judge,
+    member: Conversation | undefined,
+    signal?: AbortSignal,
+  ): Promise<Opinion | undefined> {
+    if (!member) return undefined;
+    const input: RewardInput = {
+      messages: [...member.messages],
+      reply: replyOf(member),
+      ground_truth: member.row?.groundTruth,
+      ...sharedInput(member, judge),
+    };
+    const answer = await this.ask(judge, input, member.label, signal);
+    return typeof answer === 'string' ? answer : opinionOf(answer.value, member, judge);
+  }
+
+  private async askBatch(
+    judge: Judge,
+    group: readonly (Conversation | undefined)[],
+    signal?: AbortSignal,
+  ): Promise<(Opinion | undefined)[]> {
+    const members = group.filter((member) => member !== undefined);
+    const [first] = members;
+    if (!first) return [];
+    const input: BatchRewardInput = {
+      rollouts_messages: members.map(({ messages }) => [...messages]),
+      replies: members.map(replyOf),
+      ground_truths: members.map(({ row }) => row?.groundTruth),
+      ...sharedInput(first, judge),
+    };
+    const label = `the group of ${first.label}`;
+    const answer = await this.ask(judge, input, label, signal);
+    if (typeof answer === 'string') return group.map(() => answer);
+    const results = answer.value;
+    if (!Array.isArray(results) || results.length !== members.length) {
+      throw new InputError(
+        `The reward ${judge.name}, on ${label}: a batch reward must give a list of ${members.length} results, not ${show(results)}.`,
+      );
+    }
+    return group.map(
+      (member) => member && opinionOf(results[members.indexOf(member)], member, judge),
+    );
+  }
+
+  /** Gives what the reward returned, or else its first failure. */
+  private ask(
+    judge: Judge,
+    input: object,
+    label: string,
+    signal?: AbortSignal,
+  ): Promise<{ value: unknown } | string> {
+    return this.limit(async () => {
+      let failure: string | undefined;
+      for (let attempt = 0; attempt <= this.settings.retries; attempt++) {
+        signal?.throwIfAborted();
+        try {
+          return { value: await unlessAborted(judge.call(input, attempt, signal), signal) };
+        } catch (cause) {
+          signal?.throwIfAborted();
+          const message = `The reward ${judge.name} failed on ${label}: ${messageOf(cause)}`;
+          if (cause instanceof InputError) throw new InputError(message, { cause });
+          failure ??= message;
+        }
+      }
+      return failure as string;
+    });
+  }
+}

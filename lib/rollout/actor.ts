@@ -1,0 +1,130 @@
+/** Who takes the turns: the model, or a script in its place. */
+
+import { z } from 'zod';
+import type { Settings } from '../config/schema';
+import { validate } from '../config/validate';
+import type { BaseModel } from '../policy/base-model';
+import type { Policy } from '../policy/policy';
+import { continuePrompt, encodePrompt } from '../policy/prompt';
+import { actionTokens } from '../policy/sampling';
+import { parseToolCalls } from '../policy/tool-format';
+import { unlessAborted } from '../support/concurrency';
+import type { ScriptedPolicy, View } from '../types/agent';
+import { blaming } from '../types/errors';
+import { hasImages, type Message, type ToolCall, type ToolSchema, textOf } from '../types/message';
+import type { Prompt, Sample, Sequence } from '../types/tokens';
+
+export interface Reply {
+  sample: Sample;
+  /** The text outside any calls. */
+  content: string;
+  calls: ToolCall['function'][];
+  /** The one of the view's `actions` that it ended with. */
+  chosen?: string;
+  terminates?: boolean;
+}
+
+export interface Actor {
+  read(messages: readonly Message[], tools: readonly ToolSchema[]): Promise<Prompt>;
+  readOn(
+    turn: Sequence,
+    answers: readonly Message[],
+    tools: readonly ToolSchema[],
+  ): Promise<Prompt>;
+  /** Whether a whole reply can follow. */
+  fits(prompt: Prompt): boolean;
+  reply(prompt: Prompt, view: View, signal: AbortSignal): Promise<Reply>;
+}
+
+/** A model with no chat template reads a lone user message as plain text. */
+export function encodeMessages(
+  base: BaseModel,
+  messages: readonly Message[],
+  tools: readonly ToolSchema[],
+): Promise<Prompt> {
+  const [first] = messages;
+  const isLone = messages.length === 1 && first?.role === 'user' && !hasImages(messages);
+  const isPlain = isLone && tools.length === 0 && !base.tokenizer.template.exists;
+  return encodePrompt(base, isPlain ? textOf(first) : messages, tools);
+}
+
+export function modelActor(
+  policy: Policy,
+  sampling: Settings['sampling'],
+  isolated = false,
+): Actor {
+  const { base } = policy;
+  return {
+    read: (messages, tools) => encodeMessages(base, messages, tools),
+    readOn: (turn, answers, tools) => continuePrompt(base, turn, answers, tools),
+    fits: ({ tokens }) => tokens.length + sampling.maxNewTokens <= base.architecture.context,
+    async reply(prompt, { tools, actions, seed }, signal) {
+      const [group] = await policy.sample([prompt], {
+        ...sampling,
+        isolated,
+        actions,
+        seed,
+        signal,
+      });
+      const sample = group?.[0] as Sample;
+      const ids = await actionTokens(base.tokenizer, actions);
+      const chosen = actions[ids.indexOf(sample.tokens.at(-1) as number)];
+      const said =
+        tools.length > 0 ? parseToolCalls(sample.text) : { content: sample.text, calls: [] };
+      return { sample, ...said, chosen };
+    },
+  };
+}
+
+const actionSchema = z.object({
+  action: z.discriminatedUnion(
+    'type',
+    [
+      z.strictObject({ type: z.literal('text'), content: z.string() }),
+      z.strictObject({ type: z.literal('tool_call'), name: z.string(), arguments: z.unknown() }),
+      z.strictObject({ type: z.literal('terminate') }),
+    ],
+    "must be 'text', 'tool_call' or 'terminate'",
+  ),
+});
+
+function unsampled(text: string): Sample {
+  const [ids, numbers] = [new Int32Array(), new Float32Array()];
+  const mask = { banned: ids, bannedEarly: ids, earlyLength: 0, forced: ids, forcedPosition: 0 };
+  const scores = { logProbs: numbers, values: numbers, entropy: numbers };
+  return { tokens: ids, ...scores, text, stopReason: 'stopToken', temperature: 0, mask };
+}
+
+/** It has no tokens, so its episodes can be evaluated but not trained on. */
+export function scriptedActor(policy: ScriptedPolicy): Actor {
+  const noPrompt = async (): Promise<Prompt> => ({ tokens: new Int32Array() });
+  return {
+    read: noPrompt,
+    readOn: noPrompt,
+    fits: () => true,
+    async reply(_, view, signal) {
+      const given = await unlessAborted(
+        blaming('The policy threw', () => policy(view)),
+        signal,
+      );
+      const spelt = typeof given === 'string' ? { type: 'text', content: given } : given;
+      const { action } = validate(actionSchema, { action: spelt }, "The policy's result");
+      if (action.type === 'terminate')
+        return { sample: unsampled(''), content: '', calls: [], terminates: true };
+      if (action.type === 'tool_call') {
+        const args =
+          typeof action.arguments === 'string'
+            ? action.arguments
+            : JSON.stringify(action.arguments ?? {});
+        return {
+          sample: unsampled(JSON.stringify(action)),
+          content: '',
+          calls: [{ name: action.name, arguments: args }],
+        };
+      }
+      const { content } = action;
+      const chosen = view.actions.find((each) => each.trim() === content.trim());
+      return { sample: unsampled(content), content, calls: [], chosen };
+    },
+  };
+}

@@ -1,0 +1,27 @@
+/** Which task comes when. Each is a function of the seed and a position, so no state can drift. */
+
+import { deriveSeed, shuffled } from '../policy/seeds';
+import type { Dataset, Start } from './task';
+
+/** Training resets with seeds below this, and evaluation with seeds from it up. */
+const FIRST_EVALUATION_SEED = 2 ** 30;
+
+export const trainingSeed = (...keys: number[]): number =>
+  deriveSeed('reset', ...keys) % FIRST_EVALUATION_SEED;
+
+/** For ever. Each epoch has every row once, in a new order. */
+export function* trainingStarts(data: Dataset | undefined, seed: number): Generator<Start, never> {
+  for (let epoch = 0; ; epoch++) {
+    const rows = data?.training ?? [undefined];
+    for (const index of shuffled(rows.length, 'rows', seed, epoch))
+      yield { seed: trainingSeed(seed, epoch, index), row: rows[index] };
+  }
+}
+
+/** The same ones every time. There may be fewer than `count`, as no row is used twice. */
+export function evaluationStarts(data: Dataset | undefined, count: number): Start[] {
+  return Array.from({ length: Math.min(count, data?.evaluation.length ?? count) }, (_, index) => ({
+    seed: FIRST_EVALUATION_SEED + index,
+    row: data?.evaluation[index],
+  }));
+}

@@ -1,0 +1,119 @@
+import pLimit from 'p-limit';
+import type { Settings } from '../config/schema';
+import { Scorer } from '../rewards/scorer';
+import { concurrently, unlessAborted, withCleanUp } from '../support/concurrency';
+import type { Episode } from '../types/episode';
+import { InputError } from '../types/errors';
+import type { Actor } from './actor';
+import type { PlayOptions } from './player';
+import { Players } from './players';
+import { conversationOf, settle } from './settle';
+import type { Start, Task } from './task';
+
+export interface GroupPlan {
+  group: number;
+  start: Start;
+  size: number;
+  seedAt(member: number, step: number): number;
+}
+
+export interface WorkOptions {
+  actor: Actor;
+  /** Episodes that may be under way together. */
+  atOnce: number;
+  signal?: AbortSignal;
+}
+
+/**
+ * Plays whole episodes and scores them. Each goes at its own pace: the sampler batches whichever
+ * are waiting for a reply, and one that ends is scored while the others play on.
+ */
+export class RolloutWorker {
+  readonly players: Players;
+
+  private constructor(
+    readonly task: Task,
+    private readonly settings: Settings,
+    private readonly scorer: Scorer,
+  ) {
+    this.players = new Players(task);
+  }
+
+  /** Loads the rewards, so that a broken one is known before the model loads. */
+  static async start(task: Task, settings: Settings): Promise<RolloutWorker> {
+    return new RolloutWorker(task, settings, await Scorer.start(task.rewards, settings.scoring));
+  }
+
+  /** Gives what `keep` makes of each group, in the order of the plans and never of finishing. */
+  async playGroups<Kept>(
+    plans: readonly GroupPlan[],
+    { actor, atOnce, signal: abort }: WorkOptions,
+    keep: (episodes: Episode[]) => Kept | Promise<Kept>,
+  ): Promise<Kept[]> {
+    const { task, settings } = this;
+    const limit = pLimit(atOnce);
+    const common = {
+      actor,
+      withAnchors: settings.algorithm.name === 'gigpo' || task.anchor !== undefined,
+      survives: settings.scoring.onInvalid !== 'throw',
+    };
+    return concurrently(plans, abort, async ({ group, start, size, seedAt }, _, signal) => {
+      const shared = task.env ? undefined : {};
+      const members = Array.from({ length: size }, (_, member) =>
+        limit(() =>
+          this.playOne(start, {
+            ...common,
+            shared,
+            signal,
+            seedAt: (step) => seedAt(member, step),
+          }),
+        ),
+      );
+      const source = start.row?.place ?? `${task.env?.name} with seed ${start.seed}`;
+      const verdicts = await this.scorer.scoreGroup(
+        members.map(async (played, member) =>
+          conversationOf(await played, `${source}, sample ${member + 1}`),
+        ),
+        signal,
+      );
+      const played = await Promise.all(members);
+      return keep(
+        played.map((episode, member) => ({
+          ...settle(episode, verdicts[member], settings.scoring),
+          group,
+        })),
+      );
+    });
+  }
+
+  /** Stops the rewards' processes and closes the environments. */
+  close(): Promise<void> {
+    return withCleanUp(
+      () => this.scorer.close(),
+      () => this.players.close(),
+    );
+  }
+
+  private async playOne(start: Start, options: PlayOptions): Promise<Episode> {
+    const { signal, survives } = options;
+    signal.throwIfAborted();
+    const player = await unlessAborted(this.players.take(), signal);
+    const failure = await player.start(start, signal).then(
+      () => undefined,
+      (error): Episode => {
+        if (!survives || !(error instanceof InputError)) throw error;
+        return {
+          steps: [],
+          terminated: false,
+          row: start.row,
+          endReason: 'error',
+          error: error.message,
+        };
+      },
+    );
+    const episode = failure ?? (await player.play(Infinity, options));
+    if (episode.error) await this.players.discard(player);
+    else this.players.giveBack(player);
+    return episode;
+  }
+}

@@ -1,0 +1,123 @@
+/** From a data file to checked rows. A fault is named by file, line and field. */
+
+import path from 'node:path';
+import { z } from 'zod';
+import { message } from '../../config/message-schema';
+import type { Columns } from '../../config/task-schema';
+import { validate } from '../../config/validate';
+import { isRecord, MAX_DEPTH, nestsTooDeeply, tryParseJson } from '../../support/plain';
+import type { Row } from '../../types/agent';
+import { InputError, show } from '../../types/errors';
+import { asMessages, type Message } from '../../types/message';
+import { columnKey, fieldAt, namesFor, namesInUse, type Part } from './columns';
+import { type RawRecord, readRecords } from './records';
+import { withImages } from './row-images';
+
+export interface RowOptions {
+  columns?: Columns;
+  /** False where an environment makes the prompt. */
+  needsPrompt: boolean;
+}
+
+interface Layout extends RowOptions {
+  names: Record<Part, readonly string[]>;
+  folder: string;
+}
+
+const PARTS = ['prompt', 'ground_truth', 'images', 'system'] as const;
+const messageList = z.array(message).min(1);
+
+/** A table's cell can hold a list only as JSON. */
+function listIn(cell: unknown): unknown {
+  return (typeof cell === 'string' && /^\[\s*[{"]/.test(cell) && tryParseJson(cell)) || cell;
+}
+
+function messagesIn(given: unknown, subject: string): Message[] {
+  const list = listIn(given);
+  if (Array.isArray(list) && list.every((each) => isRecord(each) && 'role' in each)) return list;
+  if (typeof given === 'string' && /^\[\s*\{\s*["']role["']/.test(given)) {
+    throw new InputError(`${subject} looks like a list of messages, but is not valid JSON.`);
+  }
+  if (typeof given === 'string' && given.trim() !== '') return asMessages(given);
+  throw new InputError(
+    `${subject} must be a text or a list of { role, content }, not ${show(given)}.`,
+  );
+}
+
+function toRow({ place, value: fields }: RawRecord, layout: Layout): Row {
+  if (!isRecord(fields)) {
+    throw new InputError(`${place}: a row must be like { "prompt": "..." }, not ${show(fields)}.`);
+  }
+  if (nestsTooDeeply(fields))
+    throw new InputError(`${place}: the row nests more than ${MAX_DEPTH} levels deep.`);
+  const find = (part: Part): [name: string, value: unknown] => {
+    const names = layout.names[part];
+    const name = names.find((each) => fieldAt(fields, each) !== undefined);
+    return name ? [name, fieldAt(fields, name)] : [names[0] ?? part, undefined];
+  };
+  const [, groundTruth] = find('ground_truth');
+  const [name, given] = find('prompt');
+  if (given === undefined) {
+    if (!layout.needsPrompt) return { place, prompt: [], groundTruth, fields };
+    const hint =
+      layout.names.prompt.length > 0 ? '' : " Name the prompt's column in task.columns.prompt.";
+    throw new InputError(
+      `${place}: ${name} is missing. The row has ${show(Object.keys(fields))}.${hint}`,
+    );
+  }
+
+  const [imagesName, images = []] = find('images');
+  const subjects = { prompt: `${place}: ${name}`, images: `${place}: ${imagesName}` };
+  const prompt = withImages(
+    messagesIn(given, subjects.prompt),
+    [listIn(images)].flat(),
+    layout.folder,
+    subjects,
+  );
+  if (!messageList.safeParse(prompt).success)
+    validate(z.object({ [name]: messageList }), { [name]: prompt }, place);
+  const [systemName, system] = find('system');
+  if (system !== undefined && typeof system !== 'string') {
+    throw new InputError(`${place}: ${systemName} must be a text, not ${show(system)}.`);
+  }
+  if (system && prompt[0]?.role !== 'system') prompt.unshift({ role: 'system', content: system });
+  return { place, prompt, groundTruth, fields };
+}
+
+/** `key` is the config's, and `source` a file or the rows themselves. */
+export async function readRows(
+  key: string,
+  source: string | readonly unknown[],
+  options: RowOptions,
+): Promise<Row[]> {
+  const { columns = {} } = options;
+  const keysOf = (part: Part): string[] => namesFor(part, columns).map(columnKey);
+  const records = await readRecords(key, source, {
+    known: PARTS.flatMap(keysOf),
+    truths: keysOf('ground_truth'),
+  });
+  const [first] = records;
+  const where = typeof source === 'string' ? source : key;
+  if (!first)
+    throw new InputError(
+      `${where} has no rows. A table needs a header, such as prompt,answer, and rows below it.`,
+    );
+
+  const values = records.map(({ value }) => value);
+  const inUse = (part: Part): string[] => {
+    const names = namesInUse(part, columns, values);
+    if (names.length > 0 || !columns[part]) return names;
+    throw new InputError(
+      `task.columns.${part} is ${show(columns[part])}, but no row has it. ${first.place} has ${show(Object.keys(first.value ?? {}))}.`,
+    );
+  };
+  const names = {
+    prompt: inUse('prompt'),
+    // One column for the whole file: a row's empty answer must not let its worked solution stand in.
+    ground_truth: inUse('ground_truth').slice(0, 1),
+    images: inUse('images'),
+    system: inUse('system'),
+  };
+  const folder = typeof source === 'string' ? path.dirname(source) : '.';
+  return records.map((record) => toRow(record, { ...options, names, folder }));
+}

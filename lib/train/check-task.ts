@@ -1,0 +1,149 @@
+/** Whether a model can play a task, as far as that shows without its weights. */
+
+import { groupBy } from '../algorithms/statistics';
+import type { Settings } from '../config/schema';
+import type { BaseModel } from '../policy/base-model';
+import { actionTokens } from '../policy/sampling';
+import { encodeMessages } from '../rollout/actor';
+import { Player } from '../rollout/player';
+import { evaluationStarts } from '../rollout/starts';
+import type { EnvSpec, Start, Task } from '../rollout/task';
+import { fallbackOf, viewOf, World } from '../rollout/world';
+import { unlessAborted, withCleanUp } from '../support/concurrency';
+import type { Row } from '../types/agent';
+import { InputError } from '../types/errors';
+import { hasImages, type Message, textOf } from '../types/message';
+
+export interface Glimpse {
+  actions: string[];
+  messages: readonly Message[];
+}
+
+/** More are not decoded in advance, lest a large file start slowly. Each is still checked when used. */
+const ROWS_WITH_PICTURES_CHECKED = 2000;
+const ROWS_AT_ONCE = 8;
+/** Above what a chat template adds for one message, in tokens. */
+const TEMPLATE_ALLOWANCE = 64;
+
+/** Starts one episode of the environment, to see its actions and its first observation. */
+export async function glimpse(
+  task: Task,
+  env: EnvSpec,
+  { sampling }: Settings,
+  signal?: AbortSignal,
+): Promise<Glimpse> {
+  const world = await unlessAborted(World.create(task), signal);
+  const look = async (): Promise<Glimpse> => {
+    const messages = await new Player(world, task).start(
+      evaluationStarts(task.data, 1)[0] as Start,
+      signal,
+    );
+    const open = world.env?.actions() ?? new Map();
+    const parses = world.env?.parses;
+    const rival = parses ? 'parse' : task.toolbox.schemas.length > 0 && 'task.tools';
+    if (open.size > 0 && rival)
+      throw new InputError(
+        `The environment ${env.name} has both actions and ${rival}. Keep one of them.`,
+      );
+    if (open.size > 0 ? !sampling.forceAction : parses) fallbackOf(env, open);
+    return { actions: [...open.keys()], messages };
+  };
+  return withCleanUp(look, async () => world.env?.close());
+}
+
+/** Gives the prompt's length. */
+async function checkPrompt(
+  subject: string,
+  messages: readonly Message[],
+  task: Task,
+  base: BaseModel,
+  { sampling }: Settings,
+): Promise<number> {
+  const { tokens } = await encodeMessages(base, messages, task.toolbox.schemas).catch((cause) => {
+    throw cause instanceof InputError
+      ? new InputError(`${subject}: ${cause.message}`, { cause })
+      : cause;
+  });
+  const { length } = tokens;
+  const { context, vision } = base.architecture;
+  if (length + sampling.maxNewTokens <= context) return length;
+  const inImages = tokens.filter((id) => id === vision?.placeholder).length;
+  throw new InputError(
+    `${subject} has ${length} tokens${inImages > 0 ? ` (${inImages} of them images)` : ''}. With sampling.maxNewTokens of ${sampling.maxNewTokens} ` +
+      `that is too long for this model's context of ${context}. Shorten it, or lower maxNewTokens.`,
+  );
+}
+
+/**
+ * Encoding every row would make a large file slow to start. So this encodes one row for each
+ * sequence of roles, and then those that might fail where it did not: a token is at least a byte.
+ */
+async function checkRows(
+  rows: readonly Row[],
+  task: Task,
+  base: BaseModel,
+  settings: Settings,
+  signal?: AbortSignal,
+): Promise<void> {
+  const check = (row: Row): Promise<number> =>
+    checkPrompt(`${row.place}: the prompt`, viewOf(task, row), task, base, settings);
+  const { context, vision } = base.architecture;
+  const placeholder = vision && base.tokenizer.spelling(vision.placeholder);
+  const pictured = rows.filter(({ prompt }) => hasImages(prompt));
+  const doubtful = pictured.slice(0, ROWS_WITH_PICTURES_CHECKED);
+  const texts = rows.filter(({ prompt }) => !hasImages(prompt));
+  for (const alike of groupBy(texts, ({ prompt }) =>
+    prompt.map(({ role }) => role).join(),
+  ).values()) {
+    signal?.throwIfAborted();
+    const room =
+      context -
+      settings.sampling.maxNewTokens -
+      (await check(alike[0] as Row)) -
+      TEMPLATE_ALLOWANCE;
+    for (const row of alike) {
+      const marked =
+        placeholder && row.prompt.some((message) => textOf(message).includes(placeholder));
+      if (marked || Buffer.byteLength(JSON.stringify(row.prompt)) > room) doubtful.push(row);
+    }
+  }
+  for (let first = 0; first < doubtful.length; first += ROWS_AT_ONCE) {
+    signal?.throwIfAborted();
+    const checks = doubtful.slice(first, first + ROWS_AT_ONCE).map(check);
+    await Promise.allSettled(checks);
+    await Promise.all(checks);
+  }
+}
+
+export async function checkFit(
+  task: Task,
+  seen: Glimpse | undefined,
+  base: BaseModel,
+  settings: Settings,
+  signal?: AbortSignal,
+): Promise<void> {
+  const { algorithm } = settings;
+  if (seen) {
+    await actionTokens(base.tokenizer, seen.actions);
+    await checkPrompt('The first observation', seen.messages, task, base, settings);
+  } else if (task.data) {
+    await checkRows(
+      [...new Set([...task.data.training, ...task.data.evaluation])],
+      task,
+      base,
+      settings,
+      signal,
+    );
+  }
+  const opening = seen?.messages ?? task.data?.training[0]?.prompt ?? [];
+  if (
+    algorithm.name === 'gigpo' &&
+    algorithm.anchors === 'similarity' &&
+    hasImages(opening) &&
+    !task.anchor
+  ) {
+    throw new InputError(
+      'algorithm.anchors: similarity compares texts, and this task has pictures. Use exact, or give task.anchor.',
+    );
+  }
+}

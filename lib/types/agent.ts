@@ -1,0 +1,56 @@
+/** The parties to a conversation, other than the model and an environment. */
+
+import type { Message, ToolSchema } from './message';
+
+/** A checked row of data. */
+export interface Row {
+  /** Such as "prompts.jsonl:12". */
+  readonly place: string;
+  /** Empty if an environment makes the prompt. */
+  readonly prompt: readonly Message[];
+  readonly groundTruth: unknown;
+  /** As the file has them. */
+  readonly fields: Record<string, unknown>;
+}
+
+export interface EpisodeContext {
+  row: Record<string, unknown>;
+  ground_truth: unknown;
+  /** The same for the members of a group. */
+  seed: number;
+  /** Starts empty in each episode, and is shared by its tools and its simulated user. */
+  state: Record<string, unknown>;
+}
+
+export interface Tool<Arguments = never> extends ToolSchema {
+  /** Gives a text, or a value to be written as JSON. The model is shown whatever this throws. */
+  run(args: Arguments, context: EpisodeContext): unknown;
+}
+
+/** Answers each of the model's replies that calls no tool. No answer ends the episode. */
+export type SimulatedUser = (
+  input: EpisodeContext & { messages: Message[] },
+) => string | null | undefined | Promise<string | null | undefined>;
+
+/** A value that is equal for equal states. `observation` is what came since the model's last turn. */
+export type AnchorOf = (
+  input: EpisodeContext & { messages: Message[]; observation: Message[] },
+) => unknown;
+
+export type Action =
+  | { type: 'text'; content: string }
+  | { type: 'tool_call'; name: string; arguments: unknown }
+  | { type: 'terminate' };
+
+/** What a policy is shown at a step. */
+export interface View {
+  messages: Message[];
+  tools: readonly ToolSchema[];
+  /** The environment's action texts, if it has any. */
+  actions: string[];
+  /** For this turn's random choices. */
+  seed: number;
+}
+
+/** Plays in the model's place, such as a baseline or a remote model. A string is a text action. */
+export type ScriptedPolicy = (view: View) => string | Action | Promise<string | Action>;
