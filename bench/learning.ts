@@ -1,8 +1,8 @@
 /**
- * Trains a recipe on three seeds, then reloads each adapter and plays every start ten times.
- * A policy trained on pictures is also shown blank ones.
+ * Trains a recipe on three seeds, then reloads each adapter and evaluates it: on a game, from every
+ * start ten times. A policy trained on pictures is also shown blank ones.
  *
- *   npm run bench:learning -- [numberline-text | numberline] [key=value ...]
+ *   npm run bench:learning -- [numberline-text | numberline | addition] [key=value ...]
  */
 
 import fs from 'node:fs';
@@ -18,9 +18,12 @@ import { describeMachine, printTable, runBenchmark } from './machine';
 const LIMITS: Record<string, [number, number]> = {
   'numberline-text': [180, 480],
   numberline: [480, 1200],
+  addition: [600, 1500],
 };
 const SEEDS = [1, 2, 3];
 const GOAL = 0.95;
+/** For `addition`, on held-out prompts. */
+const LEAST_GAIN = 0.3;
 const EVERY_START = { 'evaluation.tasks': 30, 'evaluation.samples': 10 };
 const BLANK = { 'task.options.observation': 'blank', 'evaluation.samples': 4 };
 const MOST_BY_CHANCE = 0.7;
@@ -35,6 +38,7 @@ runBenchmark(async () => {
   const rows = [
     ['Seed', 'Success before', 'Success after', 'With a blank picture', 'Steps', 'Training time'],
   ];
+  const isGame = recipe !== 'addition';
   let met = true;
   for (const seed of SEEDS) {
     const { out, before, steps, seconds } = await train(recipe, {
@@ -43,9 +47,12 @@ runBenchmark(async () => {
       onStep: ({ step, reward }) =>
         console.error(`seed ${seed}, step ${step}: reward ${reward.toFixed(2)}`),
     });
-    const { successRate = 0, episodes } = await evaluate(out, { overrides: EVERY_START });
+    const { successRate = 0, episodes } = await evaluate(out, {
+      overrides: isGame ? EVERY_START : {},
+    });
     const blank = recipe === 'numberline' ? await evaluate(out, { overrides: BLANK }) : undefined;
-    met &&= successRate >= GOAL && seconds <= limit && (blank?.successRate ?? 0) <= MOST_BY_CHANCE;
+    const goal = isGame ? GOAL : (before?.successRate ?? 1) + LEAST_GAIN;
+    met &&= successRate >= goal && seconds <= limit && (blank?.successRate ?? 0) <= MOST_BY_CHANCE;
     rows.push([
       String(seed),
       `${percent(before?.successRate ?? 0)} of ${before?.episodes}`,
@@ -58,6 +65,7 @@ runBenchmark(async () => {
   }
   fs.rmSync(runs, { recursive: true });
   printTable(rows);
-  console.log(`Goal: at least ${percent(GOAL)} on every seed, in at most ${limit} s of training.`);
+  const goal = isGame ? percent(GOAL) : `${100 * LEAST_GAIN} points more`;
+  console.log(`Goal: at least ${goal} on every seed, in at most ${limit} s of training.`);
   return met;
 });

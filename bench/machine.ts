@@ -34,3 +34,9 @@ export function runBenchmark(meetsGoals: () => Promise<boolean | undefined>): vo
     },
   );
 }
+
+export const median = (numbers: readonly number[]): number =>
+  numbers.toSorted((a, b) => a - b)[Math.floor(numbers.length / 2)] as number;
+
+export const largestGap = (a: readonly number[], b: ArrayLike<number>): number =>
+  Math.max(...a.map((each, i) => Math.abs(each - (b[i] as number))));

@@ -7,7 +7,7 @@ import path from 'node:path';
 import { type Message, type Scores, type Sequence, Trainer } from '../lib';
 import { accumulateGradients } from '../lib/policy/training-pass';
 import { pythonTool } from '../scripts/python';
-import { describeMachine, MODEL, printTable, runBenchmark } from './machine';
+import { describeMachine, largestGap, MODEL, printTable, runBenchmark } from './machine';
 
 const TOLERANCE = 1e-3;
 /** For the worst of 420 matrices, some of whose gradients are small differences of large terms. */
@@ -24,8 +24,6 @@ interface Answer {
 }
 
 const flat = (scores: Scores[]): number[] => scores.flatMap(({ logProbs }) => [...logProbs]);
-const gap = (a: number[], b: number[]): number =>
-  Math.max(...a.map((each, i) => Math.abs(each - (b[i] as number))));
 
 runBenchmark(async () => {
   console.log(await describeMachine());
@@ -78,14 +76,14 @@ runBenchmark(async () => {
   const errors: [string, number][] = [
     [
       'Largest log-prob gap, base model',
-      gap(
+      largestGap(
         base,
         answer.cases.flatMap((each) => each.base),
       ),
     ],
     [
       'Largest log-prob gap, our adapter in PEFT',
-      gap(
+      largestGap(
         adapted,
         answer.cases.flatMap((each) => each.adapted),
       ),
@@ -96,12 +94,12 @@ runBenchmark(async () => {
     ['Prompt ids', sameIds ? 'equal' : 'DIFFERENT'],
     ...errors.map(([name, error]) => [name, error.toExponential(1)]),
     ["Largest relative error of a matrix's gradient", answer.gradientError.toExponential(1)],
-    ['For scale: the most that the adapter moves a log-prob', gap(base, adapted).toFixed(2)],
+    ['For scale: the most that the adapter moves a log-prob', largestGap(base, adapted).toFixed(2)],
   ]);
   return (
     sameIds &&
     answer.gradientError <= GRADIENT_TOLERANCE &&
     errors.every(([, error]) => error <= TOLERANCE) &&
-    gap(base, adapted) > 100 * TOLERANCE
+    largestGap(base, adapted) > 100 * TOLERANCE
   );
 });

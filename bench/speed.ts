@@ -9,7 +9,7 @@ import { createInterface } from 'node:readline';
 import { addon } from '../lib/native/addon';
 import { deriveSeed } from '../lib/policy/seeds';
 import { pythonTool } from '../scripts/python';
-import { describeMachine, gigabytes, MODEL, printTable, runBenchmark } from './machine';
+import { describeMachine, gigabytes, MODEL, median, printTable, runBenchmark } from './machine';
 import type { Round, Workload } from './workload';
 
 const ROUNDS = 5;
@@ -46,9 +46,6 @@ function start(workload: Workload, command: string, ...args: string[]): Side {
     stop: () => child.stdin.end(),
   };
 }
-
-const median = (numbers: number[]): number =>
-  numbers.toSorted((a, b) => a - b)[numbers.length >> 1] as number;
 
 runBenchmark(async () => {
   const { threads, cpuHasBf16 } = await addon().describe();

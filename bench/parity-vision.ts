@@ -1,0 +1,86 @@
+/** Trains each vision family's decoder, connector and tower, then has PEFT load what we saved. */
+
+import { execFileSync } from 'node:child_process';
+import fs from 'node:fs';
+import os from 'node:os';
+import path from 'node:path';
+import { type Message, Policy, Trainer } from '../lib';
+import { pythonTool } from '../scripts/python';
+import { largestGap, printTable, runBenchmark } from './machine';
+
+const TOLERANCE = 1e-3;
+const FIXTURES = path.join(__dirname, '../test/fixtures');
+const REAL_MODEL = 'HuggingFaceTB/SmolVLM-256M-Instruct';
+const TINY_MODELS = ['idefics3', 'qwen2-vl', 'qwen2.5-vl', 'qwen3-vl'].map((name) =>
+  path.join(FIXTURES, name),
+);
+const [TEXT, PICTURE] = ['go ', 'wide.png'];
+const CHAT: Message[] = [
+  {
+    role: 'user',
+    content: [
+      { type: 'text', text: TEXT },
+      { type: 'image', image: path.join(FIXTURES, 'images', PICTURE) },
+    ],
+  },
+];
+
+const imagesFor = (model: string): object | undefined =>
+  model === REAL_MODEL ? { tiling: false } : undefined;
+
+async function trainAdapter(model: string, folder: string): Promise<void> {
+  await using trainer = await Trainer.create({
+    model,
+    images: imagesFor(model),
+    dtype: 'float32',
+    task: { data: [{ prompt: CHAT }], reward: ({ reply }) => reply.length },
+    algorithm: { name: 'grpo', klCoef: 0 },
+    sampling: { maxNewTokens: 4 },
+    adapter: { rank: 4, parts: ['decoder', 'connector', 'tower'] },
+    optimizer: { learningRate: model === REAL_MODEL ? 3e-4 : 1e-2 },
+    tasksPerStep: 1,
+  });
+  await trainer.step();
+  await trainer.policy.saveAdapter(folder);
+}
+
+runBenchmark(async () => {
+  const scratch = fs.mkdtempSync(path.join(os.tmpdir(), 'thoughtloop-bench-'));
+  const jobs = [...TINY_MODELS, REAL_MODEL].map((model, index) => ({
+    model,
+    adapter: path.join(scratch, String(index)),
+  }));
+  for (const { model, adapter } of jobs) await trainAdapter(model, adapter);
+  const answers: { tokens: number[]; logProbs: number[] }[] = JSON.parse(
+    execFileSync(pythonTool('oracle'), ['-B', path.join(__dirname, 'parity_vision_oracle.py')], {
+      input: JSON.stringify({ jobs, parts: [TEXT, PICTURE] }),
+      env: { ...process.env, PYTHONPATH: path.join(FIXTURES, 'make') },
+      encoding: 'utf8',
+    }),
+  );
+
+  const rows = [
+    ['Our adapter in PEFT', 'Largest log-prob gap', 'For scale: what the adapter moves'],
+  ];
+  let met = true;
+  for (const [index, { model, adapter }] of jobs.entries()) {
+    const { tokens, logProbs } = answers[index] as (typeof answers)[number];
+    await using policy = await Policy.load(model, {
+      adapter,
+      dtype: 'float32',
+      images: imagesFor(model),
+    });
+    const sequence = { prompt: await policy.encode(CHAT), tokens: Int32Array.from(tokens) };
+    const gapWith = async (adapted: boolean): Promise<number> =>
+      largestGap(
+        logProbs,
+        (await policy.score([sequence], { adapter: adapted }))[0]?.logProbs ?? [],
+      );
+    const [error, moved] = [await gapWith(true), await gapWith(false)];
+    met &&= error <= TOLERANCE && moved > 100 * error;
+    rows.push([path.basename(model), error.toExponential(1), moved.toFixed(2)]);
+  }
+  fs.rmSync(scratch, { recursive: true });
+  printTable(rows);
+  return met;
+});

@@ -1,0 +1,36 @@
+"""The oracle in parity-vision.ts: PEFT loads our adapters, and scores a reply to a picture."""
+
+import json
+import sys
+import warnings
+from pathlib import Path
+
+import tiny_vision
+import torch
+import transformers
+from peft import PeftModel
+
+IMAGES = Path(tiny_vision.__file__).parent.parent / "images"
+
+
+@torch.no_grad()
+def score(model_name: str, adapter: str, parts: list[str]) -> dict:
+    folder = Path(model_name)
+    if folder.is_dir():
+        processor, options = tiny_vision.load_processor(folder.name, folder), {}
+    else:
+        processor = transformers.AutoProcessor.from_pretrained(model_name)
+        options = {"do_image_splitting": False}
+    base = transformers.AutoModelForImageTextToText.from_pretrained(model_name, dtype=torch.float32)
+    with warnings.catch_warnings():
+        warnings.filterwarnings("error", message=".*missing adapter keys")
+        model = PeftModel.from_pretrained(base, adapter)
+    return tiny_vision.score_chat(model, processor, parts, IMAGES, **options)[0]
+
+
+if __name__ == "__main__":
+    transformers.logging.disable_progress_bar()
+    given = json.load(sys.stdin)
+    print(
+        json.dumps([score(job["model"], job["adapter"], given["parts"]) for job in given["jobs"]])
+    )
