@@ -1,114 +1,146 @@
 /**
- * Sampling, and a forward plus backward pass, beside transformers with PEFT. Each side has its own
- * process. They take turns, so that a machine's changes of pace fall on both.
+ * Whole GRPO steps beside TRL's GRPOTrainer. The two sides take turns, so that a machine's changes
+ * of pace fall on both. It takes about a quarter of an hour, nearly all of it the peer's.
+ *
+ *   npm run bench -- [short] [long] [ragged]
  */
 
-import { execFileSync, spawn } from 'node:child_process';
+import { execFileSync } from 'node:child_process';
 import path from 'node:path';
-import { createInterface } from 'node:readline';
+import { percent } from '../lib/cli/format';
 import { addon } from '../lib/native/addon';
-import { deriveSeed } from '../lib/policy/seeds';
+import { openBaseModel } from '../lib/policy/base-model';
 import { pythonTool } from '../scripts/python';
 import { describeMachine, gigabytes, MODEL, median, printTable, runBenchmark } from './machine';
-import type { Round, Workload } from './workload';
+import { ourSide, Side } from './side';
+import {
+  arithmeticOf,
+  type OurStep,
+  RANK,
+  type Shape,
+  type Step,
+  type Workload,
+  workloadOf,
+} from './workload';
 
-const ROUNDS = 5;
-const SHAPE = { prompts: 2, promptTokens: 66, replies: 8, replyTokens: 64 };
+/** `goals` are with bf16, and without. */
+const CASES: Record<string, Shape & { rounds: number; goals: [number, number] }> = {
+  short: { prompts: [66, 66], replies: 8, replyTokens: 64, rounds: 4, goals: [6, 3.5] },
+  long: { prompts: [1026], replies: 16, replyTokens: 64, rounds: 2, goals: [20, 13] },
+  ragged: {
+    prompts: [20, 100, 220, 400],
+    replies: 4,
+    replyTokens: 256,
+    ragged: true,
+    rounds: 2,
+    goals: [6, 3.5],
+  },
+};
+const OUR_STEPS_A_ROUND = 2;
+const MOST_MEMORY = 0.5;
 
-/** Random ids: nothing is shared but a group's prompt. */
-function makeWorkload(threads: number): Workload {
-  const ids = (length: number, ...keys: number[]): number[] =>
-    Array.from({ length }, (_, at) => 100 + (deriveSeed(...keys, at) % 40_000));
-  const prompts = Array.from({ length: SHAPE.prompts }, (_, group) =>
-    ids(SHAPE.promptTokens, group),
-  );
-  const replies = prompts.map((_, group) =>
-    Array.from({ length: SHAPE.replies }, (_, member) => ids(SHAPE.replyTokens, group, member)),
-  );
-  return { model: MODEL, threads, rank: 16, prompts, replies };
+interface Survey {
+  dtype: string;
+  rate: number;
+  microBatches: number[];
 }
 
-interface Side {
-  round(): Promise<Round>;
-  stop(): void;
-}
-
-function start(workload: Workload, command: string, ...args: string[]): Side {
-  const child = spawn(command, args, { stdio: ['pipe', 'pipe', 'inherit'] });
-  const answers = createInterface({ input: child.stdout })[Symbol.asyncIterator]();
+/** Our median step, after one to warm up, and the peer's fastest. Each has its side's peak memory. */
+async function race(
+  workload: Workload,
+  choice: object,
+  rounds: number,
+): Promise<{ ours: OurStep; peer: Step }> {
+  using ours = ourSide(workload);
+  await ours.step();
+  using peer = new Side<Step>(
+    { ...workload, ...choice },
+    pythonTool('oracle'),
+    path.join(__dirname, 'step_peer.py'),
+  );
+  const [ourSteps, peerSteps]: [OurStep[], Step[]] = [[], []];
+  for (let round = 0; round < rounds; round++) {
+    peerSteps.push(await peer.step());
+    for (let step = 0; step < OUR_STEPS_A_ROUND; step++) ourSteps.push(await ours.step());
+  }
+  const times = (steps: Step[]): number[] => steps.map(({ seconds }) => seconds);
+  const pick = <Kind extends Step>(steps: Kind[], time: number): Kind => ({
+    ...(steps.find(({ seconds }) => seconds === time) as Kind),
+    peakBytes: steps.at(-1)?.peakBytes,
+  });
+  console.error(
+    `Seconds: ours ${times(ourSteps).map((each) => each.toFixed(1))}, the peer's ${times(peerSteps).map(Math.round)}`,
+  );
   return {
-    async round() {
-      child.stdin.write(`${JSON.stringify(workload)}\n`);
-      const { done, value } = await answers.next();
-      if (done) throw new Error(`${args[0]} failed.`);
-      return JSON.parse(value);
-    },
-    stop: () => child.stdin.end(),
+    ours: pick(ourSteps, median(times(ourSteps))),
+    peer: pick(peerSteps, Math.min(...times(peerSteps))),
   };
 }
 
 runBenchmark(async () => {
   const { threads, cpuHasBf16 } = await addon().describe();
-  const workload = makeWorkload(threads);
-  const python = pythonTool('oracle');
-  const peerScript = path.join(__dirname, 'speed_peer.py');
-  console.error("Finding the peer's fastest dtype and micro-batch");
-  const choice = execFileSync(python, [peerScript], {
-    input: JSON.stringify(workload),
-    encoding: 'utf8',
+  const named = Object.entries(CASES).filter(([name]) => process.argv.includes(name));
+  const cases = named.length > 0 ? named : Object.entries(CASES);
+  const base = await openBaseModel(MODEL, {});
+  console.error("Finding the peer's fastest dtype and micro-batches");
+  const input = JSON.stringify({
+    model: MODEL,
+    rank: RANK,
+    threads,
+    shapes: cases.map(([, shape]) => shape),
   });
-
-  const ours = start(workload, 'jiti', path.join(__dirname, 'speed-ours.ts'));
-  const peer = start(workload, python, peerScript, choice);
-  const rounds: { ours: Round; peer: Round }[] = [];
-  for (let index = 0; index <= ROUNDS; index++) {
-    console.error(index === 0 ? 'Warming up' : `Round ${index} of ${ROUNDS}`);
-    const round = { ours: await ours.round(), peer: await peer.round() };
-    if (index > 0) rounds.push(round);
-  }
-  ours.stop();
-  peer.stop();
-
-  const last = rounds.at(-1) as (typeof rounds)[number];
-  const goals = [
-    ['Sampling', 'sampleSeconds', cpuHasBf16 ? 4 : 3],
-    ['Forward and backward', 'trainSeconds', 2.5],
-  ] as const;
-  let met = true;
-  const rows = goals.map(([name, key, goal]) => {
-    const [our, their] = [
-      median(rounds.map((each) => each.ours[key])),
-      median(rounds.map((each) => each.peer[key])),
-    ];
-    const ratios = rounds.map((each) => each.peer[key] / each.ours[key]);
-    const range = `${Math.min(...ratios).toFixed(1)} to ${Math.max(...ratios).toFixed(1)}`;
-    met &&= their / our >= goal;
-    return [
-      name,
-      `${our.toFixed(2)} s`,
-      `${their.toFixed(2)} s`,
-      `${(their / our).toFixed(1)}× (${range})`,
-      `${goal}×`,
-    ];
-  });
-  const memory = (last.ours.peakBytes / last.peer.peakBytes).toFixed(2);
+  const { dtype, rate, microBatches }: Survey = JSON.parse(
+    execFileSync(pythonTool('oracle'), [path.join(__dirname, 'peer_survey.py')], {
+      input,
+      encoding: 'utf8',
+    }),
+  );
 
   console.log(await describeMachine());
-  console.log(
-    `${MODEL}, LoRA rank ${workload.rank}: ${SHAPE.prompts} prompts of ${SHAPE.promptTokens} tokens × ` +
-      `${SHAPE.replies} replies of ${SHAPE.replyTokens}. Medians of ${ROUNDS} rounds.`,
-  );
-  console.log(`thoughtloop: ${last.ours.setup}. Peer: ${last.peer.setup}.`);
-  printTable([
-    ['', 'thoughtloop', 'Peer', 'Ratio (range)', 'Goal'],
-    ...rows,
+  const rows = [
     [
-      'Peak memory',
-      gigabytes(last.ours.peakBytes),
-      gigabytes(last.peer.peakBytes),
-      `${memory} of the peer's`,
-      '',
+      'Workload',
+      'thoughtloop',
+      'TRL',
+      'Speed',
+      'Goal',
+      'Memory',
+      'Share of the limit',
+      'Sample, forward, backward, update, other',
     ],
-  ]);
+  ];
+  let met = true;
+  for (const [index, [name, { rounds, goals, ...shape }]] of cases.entries()) {
+    const workload = await workloadOf(base, shape, threads);
+    const { ours, peer } = await race(workload, { dtype, microBatch: microBatches[index] }, rounds);
+    const [speed, memory, goal] = [
+      peer.seconds / ours.seconds,
+      ours.peakBytes / peer.peakBytes,
+      goals[cpuHasBf16 ? 0 : 1],
+    ];
+    met &&= speed >= goal && memory <= MOST_MEMORY;
+    const cost = ({ seconds, peakBytes }: Step): string =>
+      `${seconds.toFixed(1)} s, ${gigabytes(peakBytes)}`;
+    const limit = arithmeticOf(base.architecture, ours.groups).products / rate;
+    const phases = Object.values(ours.phases).map((seconds) => percent(seconds / ours.seconds));
+    rows.push([
+      name,
+      cost(ours),
+      cost(peer),
+      `${speed.toFixed(1)}×`,
+      `${goal}×`,
+      memory.toFixed(2),
+      percent(limit / ours.seconds),
+      phases.join(', '),
+    ]);
+    console.log(
+      `${name}: ${ours.setup}, replies of ${ours.replyTokens.toFixed(0)} tokens. ${peer.setup}, replies of ${peer.replyTokens.toFixed(0)}.`,
+    );
+  }
+  printTable(rows);
+  console.log(
+    `${MODEL}, LoRA of rank ${RANK} on all linear layers, no KL. Our median step is set against the peer's fastest. ` +
+      `The limit is the time of the step's matrix products at LibTorch's best rate here, ${(rate / 1e9).toFixed(0)} GFLOP/s.`,
+  );
   return met;
 });

@@ -2,7 +2,7 @@
 
 import fs from 'node:fs';
 import { type Env, Trainer } from '../lib';
-import type { Update, VisionWorkload } from './workload';
+import type { Update, VisionWorkload } from './vision-workload';
 
 async function serve(): Promise<void> {
   const { model, question, replyTokens, updates }: VisionWorkload = JSON.parse(

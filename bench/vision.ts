@@ -9,7 +9,7 @@ import { addon } from '../lib/native/addon';
 import { BLUE, Canvas, RED, SIDE } from '../lib/tasks/drawing/canvas';
 import { pythonTool } from '../scripts/python';
 import { describeMachine, gigabytes, printTable, runBenchmark } from './machine';
-import type { Update, VisionWorkload } from './workload';
+import type { Update, VisionWorkload } from './vision-workload';
 
 const STEPS = 16;
 const FAMILIAR_PICTURES = 4;

@@ -1,34 +1,100 @@
-/** What both sides of the speed benchmark are asked to do. */
-export interface Workload {
+/** The GRPO steps that the speed benchmarks take, and the arithmetic that they need. */
+
+import type { Message } from '../lib';
+import type { Architecture } from '../lib/native/types';
+import type { BaseModel } from '../lib/policy/base-model';
+import { encodePrompt } from '../lib/policy/prompt';
+import { deriveSeed } from '../lib/policy/seeds';
+import { MODEL } from './machine';
+
+export const RANK = 16;
+
+export interface Shape {
+  /** The tokens in each of a step's prompts. */
+  prompts: number[];
+  replies: number;
+  replyTokens: number;
+  /** Replies may stop by themselves before `replyTokens`. */
+  ragged?: boolean;
+}
+
+/** What both sides are asked to do at every step. */
+export interface Workload extends Omit<Shape, 'prompts'> {
   model: string;
   threads: number;
   rank: number;
-  prompts: number[][];
-  /** By prompt: what the forward and backward pass scores. Sampling draws as many, as long. */
-  replies: number[][][];
+  prompts: Message[][];
+  /** Further config keys, for our side. */
+  overrides?: Record<string, unknown>;
 }
 
-/** One side's answer to one round. */
-export interface Round {
-  sampleSeconds: number;
-  trainSeconds: number;
-  peakBytes: number;
-  setup: string;
-}
-
-/** What both sides of the vision benchmark are asked to do. */
-export interface VisionWorkload {
-  model: string;
-  threads: number;
-  dtype: string;
-  question: string;
-  replyTokens: number;
-  /** The picture files of each PPO update. */
-  updates: string[][];
-}
-
-export interface Update {
+/** One side's answer to one step. */
+export interface Step {
   seconds: number;
   peakBytes: number;
+  replyTokens: number;
   setup: string;
+}
+
+export interface OurStep extends Step {
+  phases: Record<'sample' | 'forward' | 'backward' | 'update' | 'other', number>;
+  residentBytes: number;
+  /** Each group's prompt, and its replies' lengths. */
+  groups: { prompt: number; replies: number[] }[];
+}
+
+const WORDS =
+  'river stone market winter letter garden engine window doctor music island bridge forest paper horse train'.split(
+    ' ',
+  );
+const ASK = 'Any thoughts?';
+
+/** Each word is one token. The words come first, so that prompts share nothing but the template's opening. */
+async function promptOf(base: BaseModel, tokens: number, index: number): Promise<Message[]> {
+  const withWords = (count: number): Message[] => {
+    const words = Array.from(
+      { length: count },
+      (_, at) => WORDS[deriveSeed(index, at) % WORDS.length],
+    );
+    return [
+      { role: 'system', content: `${index} ${words.join(' ')}` },
+      { role: 'user', content: ASK },
+    ];
+  };
+  const prompt = withWords(1 + tokens - (await encodePrompt(base, withWords(1))).tokens.length);
+  const { length } = (await encodePrompt(base, prompt)).tokens;
+  if (length !== tokens) throw new Error(`A prompt of ${tokens} tokens came out as ${length}.`);
+  return prompt;
+}
+
+export async function workloadOf(
+  base: BaseModel,
+  shape: Shape,
+  threads: number,
+): Promise<Workload> {
+  const prompts = await Promise.all(
+    shape.prompts.map((tokens, index) => promptOf(base, tokens, index)),
+  );
+  return { ...shape, model: MODEL, threads, rank: RANK, prompts };
+}
+
+/**
+ * FLOPs of a step that shares each prompt: sampling, a forward pass and a backward pass, which costs
+ * the same for frozen weights and two and a half times as much in attention.
+ */
+export function arithmeticOf(
+  { layers, hidden, intermediate, heads, kvHeads, headDim, vocabulary }: Architecture,
+  groups: OurStep['groups'],
+): { products: number; attention: number } {
+  const weights = layers * hidden * (2 * (heads + kvHeads) * headDim + 3 * intermediate);
+  let [products, keysSeen] = [0, 0];
+  for (const { prompt, replies } of groups) {
+    products += 2 * weights * prompt;
+    keysSeen += prompt ** 2 / 2;
+    for (const reply of replies) {
+      products += 2 * (weights + hidden * vocabulary) * reply;
+      keysSeen += reply * (prompt + reply / 2);
+    }
+  }
+  return { products: 3 * products, attention: 4.5 * keysSeen * 4 * layers * heads * headDim };
 }

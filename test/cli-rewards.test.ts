@@ -16,7 +16,8 @@ t.test('init writes a project that scores, trains, evaluates and can be inspecte
   const trained = runCommand(cwd, `train config.yaml ${TINY} steps=6 --out run`);
   t.match(trained, {
     status: 0,
-    stderr: /flat 100%.*For 5 steps nearly every group has been flat.*partial credit/s,
+    stderr:
+      /360 rows to train on, 40 held out.*no images.*flat 100%.*For 5 steps nearly every group has been flat.*partial credit/s,
   });
   const { step, ...after } = readLines(path.join(cwd, 'run/evaluations.jsonl')).at(-1);
   t.has(after, { episodes: 128, heldOut: true });

@@ -168,12 +168,30 @@ t.test('any value under any key is either taken or refused as bad input', async 
 
 t.test('every recipe loads, and the manual names every key', async (t) => {
   for (const { name, summary } of recipes()) t.ok(loadConfig(name).task && summary, name);
-  const manual = fs.readFileSync(path.join(root, 'docs/config.md'), 'utf8');
-  const keys = ['ppo', 'grpo', 'gigpo'].flatMap((name) =>
-    dottedKeys(configSchema(name)).map((key) => key.split('.').at(-1)),
-  );
+  const manual = ['config', 'vision']
+    .map((page) => fs.readFileSync(path.join(root, `docs/${page}.md`), 'utf8'))
+    .join();
+  const sections = /^(task|scoring|sampling|adapter|optimizer|evaluation|algorithm)$/;
+  const keys = ['ppo', 'grpo', 'gigpo']
+    .flatMap((name) => dottedKeys(configSchema(name)))
+    .filter((key) => !sections.test(key))
+    .map((key) => key.split('.').at(-1));
   t.strictSame(
     keys.filter((key) => !manual.includes(`${key}\``)),
     [],
   );
 });
+
+t.test(
+  "naming a variant in an override sets its keys, even over a run's saved config",
+  async (t) => {
+    const saved = loadConfig({ model: 'a', algorithm: { name: 'dapo', groupSize: 4 } });
+    t.has(saved.algorithm, { clipHigh: 0.28, klCoef: 0 });
+    t.has(loadConfig(saved, { 'algorithm.name': 'drGrpo' }).algorithm, {
+      estimator: 'mean',
+      aggregation: 'constant',
+      clipHigh: 0.2,
+      groupSize: 4,
+    });
+  },
+);

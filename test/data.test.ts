@@ -4,14 +4,16 @@ import fc from 'fast-check';
 import t from 'tap';
 import { InputError, Trainer } from '../lib';
 import { readRows } from '../lib/tasks/data/rows';
-import { holdOut } from '../lib/tasks/data/split';
+import { byPrompt, holdOut } from '../lib/tasks/data/split';
 import { readTable } from '../lib/tasks/data/table';
 import { badInput, copyOf, fixture, folderWith, playScript, rowsOf, TINY_GRPO } from './support';
 
 const fileWith = (name: string, content: string | Buffer) =>
   path.join(folderWith({ [name]: content }), name);
 const read = (name: string, content: string | Buffer, columns = {}) =>
-  readRows('task.data', fileWith(name, content), { columns, needsPrompt: true });
+  readRows('task.data', fileWith(name, content), { columns, needsPrompt: true }).then(
+    ({ rows }) => rows,
+  );
 const pairs = (rows) => rows.map(({ prompt, groundTruth }) => [prompt.at(-1).content, groundTruth]);
 const lines = (...rows: object[]) => rows.map((row) => JSON.stringify(row)).join('\n');
 
@@ -150,6 +152,11 @@ t.test('a bad row is named by file, line and field', async (t) => {
       /task.columns.ground_truth is 'label', but no row has it/,
       { ground_truth: 'label' },
     ],
+    [
+      'a.csv',
+      `prompt,image\na,${fixture('images/tiny.png')}\nb <image>,`,
+      /a.csv:3: prompt has 1 image placeholders for 0/,
+    ],
     ['a.jsonl', '\n', /has no rows/],
     ['a.json', '[\n{"prompt": "go"}\n{}]', /a.json:3: not valid JSON/],
     ['a.json', '[{"prompt": "go"}, {}]', /a.json, row 2: prompt is missing/],
@@ -168,7 +175,9 @@ t.test('a bad row is named by file, line and field', async (t) => {
 });
 
 t.test("Parquet in verl's layout trains as it stands, text and pictures together", async (t) => {
-  const [text, pictured] = await readRows('task.data', fixture('verl.parquet'), {
+  const {
+    rows: [text, pictured],
+  } = await readRows('task.data', fixture('verl.parquet'), {
     needsPrompt: true,
   });
   t.has(text, {
@@ -235,12 +244,12 @@ t.test('held-out prompts depend on content alone, and no copy of one is trained 
     prompt: ` ${prompt.toUpperCase()}`,
     system: 'rules',
   }));
-  const rows = await readRows('task.data', [...rowsOf(50), ...twins], { needsPrompt: true });
+  const { rows } = await readRows('task.data', [...rowsOf(50), ...twins], { needsPrompt: true });
   const numbers = (some) => some.map(({ prompt }) => prompt.at(-1).content.match(/\d+/)[0]);
-  const { training, evaluation } = holdOut(rows, 0.1);
+  const { training, evaluation } = holdOut(rows, 0.1, byPrompt);
   t.strictSame([training.length, evaluation.length], [90, 5]);
   t.notOk(numbers(training).some((number) => numbers(evaluation).includes(number)));
-  t.strictSame(numbers(holdOut(rows.toReversed(), 0.1).evaluation), numbers(evaluation));
+  t.strictSame(numbers(holdOut(rows.toReversed(), 0.1, byPrompt).evaluation), numbers(evaluation));
 
   const play = (data: object[]) =>
     playScript({ data: rowsOf(3), reward: () => 1 }, () => '', {

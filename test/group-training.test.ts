@@ -280,7 +280,7 @@ t.test('one seed gives one result, whatever the timing of rewards and evaluation
 t.test("a user's own loss and advantage go by the built-in ones' door", async (t) => {
   const folder = folderWith({
     'loss.ts': `export default ({ advantages, totals }) => ({
-      loss: 0, derivatives: { logProbs: [...advantages].map((a) => -a / totals.tokens) }, statistics: { mine: 7 } });`,
+      loss: 0, derivatives: { logProbs: [...advantages].map((a) => -a / totals.tokens) }, statistics: { step: 7 } });`,
     'advantage.js':
       'module.exports = (group) => group.map(({ reward }) => [reward - group.reduce((a, b) => a + b.reward, 0) / group.length]);',
   });
@@ -291,7 +291,7 @@ t.test("a user's own loss and advantage go by the built-in ones' door", async (t
   await using builtIn = await create({ 'algorithm.estimator': 'mean' });
   const [report, expected] = [await own.step(), await builtIn.step()];
   t.ok(expected.gradNorm > 0);
-  near(t, [report.gradNorm, (report as any).mine], [expected.gradNorm, 7], 1e-6);
+  near(t, [report.gradNorm, report['loss.step'], report.step], [expected.gradNorm, 7, 1], 1e-6);
 
   const faults: [object, RegExp][] = [
     [{ advantage: () => [1] }, /algorithm.advantage: result needs an entry for each episode/],

@@ -1,10 +1,11 @@
-// Each runs in a process of its own, with limits far from both the sound and the faulty figure.
+// Those that measure run in a process of their own, with limits far from both the sound and the faulty figure.
 
 import fs from 'node:fs';
 import path from 'node:path';
 import t from 'tap';
+import { Trainer } from '../lib';
 import { readTensorTable } from '../lib/policy/safetensors';
-import { copyOf, runScript, TINY_RUN } from './support';
+import { badInput, copyOf, near, runScript, TINY_GRPO, TINY_RUN } from './support';
 
 /** The tiny model with a vocabulary of 150,000, whose weights are all zero. */
 function wideModel() {
@@ -72,4 +73,50 @@ t.test('memory levels off over 500 steps, some of which throw', async (t) => {
     late,
     stderr,
   });
+});
+
+t.test('a job that cannot fit is refused, with what to lower', async (t) => {
+  const model = copyOf('llama', { 'config.json': { max_position_embeddings: 1e6 } });
+  const create = (overrides) => Trainer.create(TINY_GRPO, { overrides: { model, ...overrides } });
+  await t.rejects(
+    create({ memoryBudget: '100 MB' }),
+    badInput(/memoryBudget is 0.10 GB.*smaller model/),
+  );
+  await t.rejects(
+    create({ memoryBudget: '1gb', 'sampling.maxNewTokens': 5e5 }),
+    badInput(/5000\d\d tokens.*Lower sampling.maxNewTokens/),
+  );
+  for (const memoryBudget of [12, 'lots', '1TB', {}])
+    await t.rejects(create({ memoryBudget }), badInput(/must be a size such as 12GB/));
+});
+
+t.test('the tightest budget gives the step of a roomy one', async (t) => {
+  const overrides = { sampling: { minNewTokens: 60, maxNewTokens: 60 } };
+  const create = (memoryBudget?: number) =>
+    Trainer.create(TINY_GRPO, { overrides: { ...overrides, memoryBudget } });
+  let [refused, accepted] = [1e8, 2e9];
+  while (accepted - refused > 1000) {
+    const middle = (accepted + refused) / 2;
+    const trainer = await create(middle).catch(() => undefined);
+    await trainer?.dispose();
+    [refused, accepted] = trainer ? [refused, middle] : [middle, accepted];
+  }
+  const results = [];
+  for (const budget of [accepted, undefined]) {
+    await using trainer = await create(budget);
+    const { engine } = trainer.policy;
+    const [open, microBatches] = [engine.openPass.bind(engine), []];
+    Object.defineProperty(engine, 'openPass', {
+      value: async (...args) => microBatches[microBatches.push(await open(...args)) - 1],
+    });
+    results.push({ ...(await trainer.step()), microBatches });
+  }
+  const [tight, roomy] = results;
+  t.ok(tight.microBatches[0] > roomy.microBatches[0]);
+  near(
+    t,
+    [tight.reward, tight.entropy, tight.gradNorm],
+    [roomy.reward, roomy.entropy, roomy.gradNorm],
+    1e-5,
+  );
 });

@@ -123,7 +123,10 @@ t.test('a reward starts on an episode while others still play', async (t) => {
 t.test('a broken reward file is named before the model is looked for', async (t) => {
   const sources: [string, RegExp][] = [
     ['export default (', /reward.ts failed to load/],
-    ['export const reward = () => 1;', /default export of .*reward.ts must be a function/],
+    [
+      'export const reward = () => 1;',
+      /default export of .*reward.ts is wrong. A reward must be a function/,
+    ],
     ['process.exit(1);', /reward.ts failed to load: its process ended/],
   ];
   for (const [source, message] of sources) {
@@ -159,4 +162,17 @@ t.test('a trainer that is stopped, killed or forgotten leaves no process', async
     0,
   );
   t.ok(pids().length > 0 && (await until(() => !pids().some(isAlive))));
+});
+
+t.test('a reward that is edited during a run is never mixed with the old one', async (t) => {
+  const slow =
+    "fs.writeFileSync(__filename, 'export default () => 100;'); for (const end = Date.now() + 500; Date.now() < end; ); return 1;";
+  t.has((await play(rewardFile(slow, slow, slow, slow).file, 4)).evaluation, {
+    meanReward: 1,
+    episodes: 4,
+  });
+  const crashing = rewardFile(
+    "fs.writeFileSync(__filename, 'export default () => 100;'); process.exit();",
+  );
+  await t.rejects(play(crashing.file, 1), badInput(/its file has changed/));
 });

@@ -64,7 +64,7 @@ t.test(
     }
     const short = defineReward({ mode: 'batch', score: () => [1] });
     await t.rejects(play(short, {}, 2), badInput(/must give a list of 2 results, not \[ 1 \]/));
-    t.throws(() => defineReward({ mode: 'all' } as any), badInput(/takes a function/));
+    t.throws(() => defineReward({ mode: 'all' } as any), badInput(/must be a function/));
   },
 );
 
@@ -200,6 +200,8 @@ t.test('the built-in rewards', async (t) => {
         '\\boxed{1234} in 2 steps': 1,
         '-1234': 0,
         '5-1234': 1,
+        '#### 1{,}234\nand 5': 1,
+        '<think>1234': 0,
         '': 0,
       },
     ],
@@ -258,6 +260,12 @@ t.test('the built-in rewards', async (t) => {
   await t.rejects(
     play('toolCall'),
     badInput(/row 1: for the reward toolCall, ground_truth must be a call/),
+  );
+  for (const truth of ['#DIV/0!', '(4)', '4-', '5k', '<5', 1e20])
+    t.match(builtInReward('numeric', {}).faultOf(truth), /one number/);
+  await t.rejects(
+    play((reply, truth) => Number(reply === truth)),
+    badInput(/takes one object/),
   );
   const unclear = {
     data: [

@@ -1,6 +1,7 @@
+import { setTimeout as sleep } from 'node:timers/promises';
 import fc from 'fast-check';
 import t from 'tap';
-import { type Action, Policy, stepData, Trainer } from '../lib';
+import { type Action, evaluate, Policy, stepData, Trainer } from '../lib';
 import { continuePrompt } from '../lib/policy/prompt';
 import { parseToolCalls } from '../lib/policy/tool-format';
 import { anchorOfObservation } from '../lib/rollout/anchor';
@@ -77,19 +78,26 @@ t.test('the first ending rule that matches decides', async (t) => {
   }
 });
 
-t.test(
-  'a prompt that would not fit truncates the episode, which is still scored and valued',
-  async (t) => {
-    for (const name of ['grpo', 'ppo']) {
-      await using trainer = await Trainer.create(TINY_GRPO, {
-        overrides: { 'task.user': () => 'x'.repeat(150), algorithm: { name } },
-      });
-      const report = await trainer.step();
-      t.strictSame(report.endReasons, { context: report.episodes });
-      t.ok(report.gradNorm > 0);
-    }
-  },
-);
+t.test('a prompt that would not fit truncates the episode, which is still scored', async (t) => {
+  for (const name of ['grpo', 'ppo']) {
+    await using trainer = await Trainer.create(TINY_GRPO, {
+      overrides: { 'task.user': () => 'x'.repeat(150), algorithm: { name } },
+    });
+    const report = await trainer.step();
+    t.strictSame(report.endReasons, { context: report.episodes });
+    t.ok(report.gradNorm > 0);
+    const { episodes } = await trainer.learn(await trainer.collect(), {});
+    const last = episodes.filter(({ next }) => !next).map(({ steps }) => steps.at(-1));
+    if (name === 'ppo')
+      near(
+        t,
+        last.map(({ credit }) => credit.returnToGo),
+        last.map(({ reward }) => reward),
+        1e-9,
+        'nothing follows',
+      );
+  }
+});
 
 t.test(
   'a wrong call or a failing tool is told to the model, and each episode has its own state',
@@ -414,3 +422,52 @@ t.test(
     t.doesNotThrow(() => fc.assert(property, { seed: 1, numRuns: 500 }));
   },
 );
+
+t.test(
+  'each episode has its own copy of the row, and a return to the start has its anchor',
+  async (t) => {
+    const env = () => {
+      let own: any;
+      return {
+        reset({ row }) {
+          own = row.board;
+          return 'same';
+        },
+        step: () => ({ observation: 'same', reward: ++own.moves, terminated: own.moves > 1 }),
+      };
+    };
+    const data = Array.from({ length: 20 }, (_, level) => ({
+      prompt: 'Solve it.',
+      level,
+      board: { moves: 0 },
+    }));
+    const config = { algorithm: { name: 'gigpo' }, evaluation: { samples: 3 } };
+    const { episodes, evaluation } = await playScript(
+      { env, data, system: 'rules' },
+      () => 'go',
+      config,
+    );
+    t.has(evaluation, { meanReward: 3, episodes: 6, heldOut: true });
+    t.equal(new Set(episodes.flatMap(({ steps }) => steps.map(({ anchor }) => anchor))).size, 1);
+    const anchor = ({ seed }) => (seed % 2 ? JSON.parse('{') : 'a');
+    t.has((await playScript({ env, data, anchor }, () => 'go', config)).evaluation, {
+      episodes: 3,
+      invalid: 3,
+    });
+  },
+);
+
+t.test('an abort while environments are being made leaves none open', async (t) => {
+  const stop = new AbortController();
+  let [made, closed] = [0, 0];
+  const env = async () => {
+    if (++made === 3) stop.abort();
+    await sleep(20);
+    return { ...envWith({})(), close: () => void closed++ };
+  };
+  await t.rejects(
+    evaluate({ model: 'none', task: { env } }, { policy: () => 'go', signal: stop.signal }),
+  );
+  await sleep(200);
+  t.strictSame([made, closed], [3, 3]);
+});

@@ -47,7 +47,7 @@ export async function evaluate(
 ): Promise<Evaluation> {
   const { overrides, policy: script, ...rest } = validate(evaluateOptions, options, 'evaluate');
   const settings = settingsOf(source, overrides);
-  const worker = await RolloutWorker.start(await loadTask(settings), settings);
+  const worker = await RolloutWorker.start(await loadTask(settings), settings, rest.signal);
   const play = async (): Promise<Evaluation> => {
     if (script) return evaluateActor(scriptedActor(script), worker, settings, rest);
     await using policy = await loadPolicy(settings, worker.task, rest);

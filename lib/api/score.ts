@@ -51,7 +51,7 @@ export async function scoreFile(
 ): Promise<(Verdict & { place: string })[]> {
   const { reward, columns } = requireTask(settings);
   if (!reward) throw new InputError('The config has no task.reward to try.');
-  const rows = await readRows('conversations', file, {
+  const { rows } = await readRows('conversations', file, {
     columns: saved ? {} : columns,
     needsPrompt: true,
   });
@@ -63,7 +63,7 @@ export async function scoreFile(
   });
 
   const verdicts = new Map<Conversation, Verdict | undefined>();
-  const scorer = await Scorer.start(reward, settings.scoring);
+  const scorer = await Scorer.start(reward, settings.scoring, signal);
   const scoreAll = (): Promise<unknown> =>
     concurrently([...groups.values()], signal, async (group, _, stop) => {
       const given = await scorer.scoreGroup(group, stop);

@@ -15,11 +15,19 @@ import type { StepReport } from '../train/step-report';
 import { setUpOptions, Trainer } from '../train/trainer';
 import type { Episode } from '../types/episode';
 
+/** How many rows are trained on and held out, and which columns were taken for each part. */
+export interface DataSummary {
+  training: number;
+  heldOut: number;
+  columns: Readonly<Record<string, readonly string[]>>;
+}
+
 const trainOptions = setUpOptions.extend({
   /** Wins over the config's `out`. */
   out: z.string().min(1).optional(),
-  /** Awaited before training goes on, as are the next two. */
+  /** Awaited before training goes on, as are the rest. */
   onStep: callback<StepReport>(),
+  onData: callback<DataSummary>(),
   onEpisode: callback<Episode>(),
   onEvaluation: callback<Evaluation & { step: number }>(),
 });
@@ -52,7 +60,7 @@ async function runSteps(
   settings: Settings,
   run: RunWriter,
   result: TrainResult,
-  { signal, onStep, onEpisode, onEvaluation }: TrainOptions,
+  { signal, onData, onStep, onEpisode, onEvaluation }: TrainOptions,
 ): Promise<void> {
   const evaluate = async (): Promise<Evaluation | undefined> => {
     if (settings.evaluation.tasks === 0) return undefined;
@@ -64,6 +72,14 @@ async function runSteps(
   };
 
   run.writeConfig(asResolved(settings, trainer.policy));
+  if (trainer.data) {
+    const { training, evaluation, heldOut, columns } = trainer.data;
+    await onData?.({
+      training: training.length,
+      heldOut: heldOut ? evaluation.length : 0,
+      columns,
+    });
+  }
   result.before = await evaluate();
   try {
     while (result.steps < settings.steps) {

@@ -21,7 +21,8 @@ const SYMPTOMS: readonly Symptom[] = [
     advice:
       'nearly every group has been flat: its replies earn the same reward, so there is nothing to ' +
       'learn from. Read some with `thoughtloop inspect`. Unless the task is solved, give partial credit, ' +
-      'add easier prompts, or raise algorithm.groupSize, sampling.temperature or sampling.maxNewTokens.',
+      'add easier prompts, or raise algorithm.groupSize, sampling.temperature or sampling.maxNewTokens. ' +
+      'Rewards for single turns count only with scoring.episodeReturn=sum.',
   },
   {
     steps: 1,

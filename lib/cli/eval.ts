@@ -23,7 +23,9 @@ export async function evalCommand(
     signal,
     onDownload: (download) => progress.download(download),
   });
-  const best = Object.entries(result.passAtK).map(([k, value]) => `pass@${k} ${value.toFixed(3)}`);
+  const best = Object.entries(result.passAtK).map(
+    ([k, value]) => `${result.successRate === undefined ? 'max' : 'pass'}@${k} ${value.toFixed(3)}`,
+  );
   const more = [
     ...best,
     `best ${brief(result.bestReward)}`,

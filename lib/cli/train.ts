@@ -1,4 +1,4 @@
-import { type TrainResult, train } from '../api/train';
+import { type DataSummary, type TrainResult, train } from '../api/train';
 import { loadConfig } from '../config/load';
 import { datedRunFolder } from '../runs/run-folder';
 import { type Context, EXIT, type Output } from './command';
@@ -18,6 +18,14 @@ function lastLine({ steps, seconds, interrupted, before, after, adapter }: Train
   return `In ${effort}, ${success}${reward}. ${where}`;
 }
 
+/** A column that was not recognised would otherwise go unnoticed. */
+function describeData({ training, heldOut, columns }: DataSummary): string {
+  const parts = Object.entries(columns).map(([part, names]) =>
+    names.length > 0 ? `${part} from ${names.join(' or ')}` : `no ${part}`,
+  );
+  return `Data: ${training} rows to train on, ${heldOut} held out. Columns (see task.columns): ${parts.join(', ')}`;
+}
+
 export async function trainCommand(
   config: string,
   args: readonly string[],
@@ -34,6 +42,7 @@ export async function trainCommand(
     out,
     signal,
     onDownload: (download) => progress.download(download),
+    onData: (data) => progress.note(describeData(data)),
     onStep(report) {
       done = report.step;
       progress.step(report, steps);

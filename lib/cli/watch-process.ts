@@ -26,7 +26,9 @@ export function watchProcess(progress: Progress): { signal: AbortSignal; failed(
     failed = true;
     stop.abort();
   };
-  process.once('beforeExit', () => fail('The environment returned a promise that never settles.'));
+  process.once('beforeExit', () =>
+    fail("The task's code, such as its environment, returned a promise that never settles."),
+  );
   process.on('uncaughtException', (error) => fail(`Uncaught: ${error?.stack ?? messageOf(error)}`));
   // A reader that goes away, as `head` does, is no reason to stop training.
   for (const stream of [process.stdout, process.stderr]) stream.on('error', () => {});

@@ -24,6 +24,9 @@ export const FILE_KEYS = {
 const sectionOf = (config: unknown, key: string): Record<string, unknown> =>
   isRecord(config) && isRecord(config[key]) ? config[key] : {};
 
+const variantOf = (name: unknown): Record<string, unknown> =>
+  sectionOf(GRPO_VARIANTS, String(name));
+
 function withValue(section: unknown, [key, ...rest]: string[], value: unknown): unknown {
   if (key === undefined) return value;
   const others = isRecord(section) ? section : {};
@@ -41,9 +44,13 @@ function withoutNulls(section: unknown, depth: number): unknown {
 function withOverrides(config: unknown, overrides: Overrides): unknown {
   let value = overrides['adapter.from'] ? withValue(config, ['adapter'], {}) : config;
   if (overrides['algorithm.name']) {
-    const known = algorithmKeys(overrides['algorithm.name']);
-    const kept = Object.entries(sectionOf(value, 'algorithm')).filter(([key]) =>
-      known.includes(key),
+    const name = overrides['algorithm.name'];
+    const old = sectionOf(value, 'algorithm');
+    // A run's config.yaml spells every key out, which would leave a variant nothing but its name.
+    const belongsToName = ([key, given]: [string, unknown]): boolean =>
+      name !== old.name && (key in variantOf(name) || variantOf(old.name)[key] === given);
+    const kept = Object.entries(old).filter(
+      (entry) => algorithmKeys(name).includes(entry[0]) && !belongsToName(entry),
     );
     value = withValue(value, ['algorithm'], Object.fromEntries(kept));
   }
@@ -62,8 +69,7 @@ function check(config: unknown, locate: Locate): Settings {
   });
   const usual = sectionOf(config, 'task').data ? 'grpo' : 'ppo';
   const name = validate(named, config, locate).algorithm?.name ?? usual;
-  const variant = GRPO_VARIANTS[name as keyof typeof GRPO_VARIANTS];
-  const algorithm = { ...variant, ...sectionOf(config, 'algorithm'), name };
+  const algorithm = { ...variantOf(name), ...sectionOf(config, 'algorithm'), name };
   return validate(configSchema(name), withValue(config, ['algorithm'], algorithm), locate);
 }
 

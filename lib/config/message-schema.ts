@@ -11,7 +11,7 @@ export const imageSource = z.custom<ImageSource>(
     typeof value === 'string' ||
     value instanceof Uint8Array ||
     isBytes((value as { data?: unknown })?.data),
-  'must be a path, a data URL, the bytes of a file, or { data, width, height }',
+  'must be a path, a data URL, the bytes of a file, or { data: a Uint8Array, width, height }',
 );
 
 const part = z.discriminatedUnion(

@@ -1,10 +1,10 @@
 /** Every config key, with its range and default. docs/config.md says what each means. */
 
 import { z } from 'zod';
-import { algorithmSchema, type PpoSettings } from './algorithm-schema';
+import { algorithmSchema, type PpoSettings, type ppo } from './algorithm-schema';
 import { data, scoring, task } from './task-schema';
 import { rule } from './validate';
-import { count, name, nonNegative, positive } from './values';
+import { bytes, count, name, nonNegative, positive } from './values';
 
 export const seed = z.int().min(0);
 
@@ -101,6 +101,7 @@ const sections = z.strictObject({
   adapter: adapter.prefault({}),
   optimizer: optimizer.prefault({}),
   evaluation: evaluation.prefault({}),
+  memoryBudget: bytes.optional(),
   tasksPerStep: count(65_536).default(16),
   steps: count(1e9).default(100),
   checkpointEvery: count(1e9).default(10),
@@ -111,8 +112,14 @@ const sections = z.strictObject({
 type Algorithm = ReturnType<typeof algorithmSchema>;
 type Checked = z.output<typeof sections> & { algorithm: z.output<Algorithm> };
 
+type PpoKeys = z.input<typeof ppo>;
+/** So that code which reads one of PPO's keys from any config type-checks. */
+type OrPpoKeys<Keys> = Keys extends object
+  ? Keys & { [Key in Exclude<keyof PpoKeys, keyof Keys>]?: undefined }
+  : never;
+
 /** The keys of a config file. What a file would export may stand in for its name. */
-export type Config = z.input<typeof sections> & { algorithm?: z.input<Algorithm> };
+export type Config = z.input<typeof sections> & { algorithm?: OrPpoKeys<z.input<Algorithm>> };
 
 /** A checked config, with defaults filled in and paths made absolute. */
 export type Settings = Checked & {

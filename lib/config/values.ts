@@ -18,3 +18,18 @@ export function fileOr<Value>(what: string): z.ZodCustom<string | Value, string 
     `must be ${what}`,
   );
 }
+
+const UNITS: Record<string, number> = { mb: 1e6, gb: 1e9, mib: 2 ** 20, gib: 2 ** 30 };
+
+function toBytes(given: string | number): number {
+  const [, amount, unit = ''] = /^([\d.]+) *([a-z]+)$/.exec(String(given).toLowerCase()) ?? [];
+  return typeof given === 'number' ? given : Number(amount) * Number(UNITS[unit]);
+}
+
+/** So small a bare number can only have been meant in another unit. */
+export const bytes = z
+  .custom<string | number>(
+    (given) => toBytes(given as string) >= 1e6 && toBytes(given as string) < 2 ** 53,
+    'must be a size such as 12GB or 1500MB',
+  )
+  .transform(toBytes);

@@ -76,6 +76,7 @@ export interface Limits {
   logitBytes?: number;
   cacheBytes?: number;
   featureBytes?: number;
+  tapeBytes?: number;
 }
 
 export interface LoraTarget {

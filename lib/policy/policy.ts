@@ -1,6 +1,6 @@
 import { validate } from '../config/validate';
 import { addon, nativeCall } from '../native/addon';
-import type { Engine, Limits } from '../native/types';
+import type { Engine, Limits, WeightFiles } from '../native/types';
 import { InputError, show } from '../types/errors';
 import type { Message } from '../types/message';
 import type { Prompt, Sample, Scores, Sequence } from '../types/tokens';
@@ -60,18 +60,20 @@ export class Policy implements AsyncDisposable {
   /** @internal */
   static async withWeights(
     base: BaseModel,
-    options: Parameters<typeof choosePlacement>[0] & { adapter?: string; limits?: Limits },
+    options: Parameters<typeof choosePlacement>[0] & {
+      adapter?: string;
+      limitsFor?(weights: WeightFiles, placement: Placement): Limits | undefined;
+    },
   ): Promise<Policy> {
     const placement = await choosePlacement(options);
     const adapter = options.adapter && readAdapterFolder(options.adapter, adaptable(base));
     const weights = await findWeights(base.files);
     for (const tensor of weights.tensors)
       tensor.name = currentName(tensor.name, base.architecture.root);
+    const limits = options.limitsFor?.(weights, placement) ?? {};
     const policy = new Policy(base, new (addon().Engine)(), placement);
     try {
-      await nativeCall(
-        policy.engine.load({ ...base.architecture, ...placement }, weights, options.limits ?? {}),
-      );
+      await nativeCall(policy.engine.load({ ...base.architecture, ...placement }, weights, limits));
       if (adapter) await policy.#install(adapter);
       return policy;
     } catch (error) {

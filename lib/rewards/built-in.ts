@@ -10,7 +10,7 @@ import { isRecord, tryParseJson } from '../support/plain';
 import { InputError, show } from '../types/errors';
 import { callsOf, textOf } from '../types/message';
 import type { EvaluateResult, RewardInput } from '../types/reward';
-import { finalAnswer, numbersIn, unfenced } from './answers';
+import { afterThinking, asNumber, finalAnswer, numbersIn, unfenced } from './answers';
 
 export interface BuiltInReward {
   (input: RewardInput): EvaluateResult;
@@ -50,8 +50,11 @@ function withTruth<Expected>(
   return Object.assign(reward, { faultOf });
 }
 
+/** JSON has already rounded a larger number. */
 const isScalar = (value: unknown): boolean =>
-  ['string', 'number', 'boolean'].includes(typeof value);
+  typeof value === 'number'
+    ? Math.abs(value) <= Number.MAX_SAFE_INTEGER
+    : ['string', 'boolean'].includes(typeof value);
 
 function exact(options: unknown): BuiltInReward {
   const { ignoreCase } = validate(
@@ -64,11 +67,16 @@ function exact(options: unknown): BuiltInReward {
     return ignoreCase ? answer.toLowerCase() : answer;
   };
   const read = (truth: unknown): string[] | undefined => {
-    const all = [truth].flat();
+    // A table's cell holds a list as JSON.
+    const listed = typeof truth === 'string' && truth.startsWith('["') && tryParseJson(truth);
+    const all = Array.isArray(listed) ? [truth, ...listed] : [truth].flat();
     return all.length > 0 && all.every(isScalar) ? all.map(tidy) : undefined;
   };
   return withTruth('a text or a list of texts', read, ({ reply }, accepted) =>
-    verdict(accepted.includes(tidy(reply)), `answered ${show(tidy(reply))}`),
+    verdict(
+      accepted.includes(tidy(reply)),
+      `answered ${show(tidy(reply))}, for ${accepted.map(show).join(' or ')}`,
+    ),
   );
 }
 
@@ -78,15 +86,21 @@ function numeric(options: unknown): BuiltInReward {
     options,
     KEY,
   );
-  const read = (truth: unknown): number | undefined => {
-    const numbers = isScalar(truth) ? numbersIn(finalAnswer(String(truth))) : [];
-    return numbers.length === 1 ? numbers[0] : undefined;
-  };
-  return withTruth('one number, with a point for decimals', read, ({ reply }, expected) => {
-    const given = numbersIn(finalAnswer(reply)).at(-1);
-    if (given === undefined) return verdict(false, 'gave no number', false);
-    return verdict(Math.abs(given - expected) <= tolerance, `answered ${given}`, true);
-  });
+  const read = (truth: unknown): number | undefined =>
+    isScalar(truth) ? asNumber(finalAnswer(String(truth))) : undefined;
+  return withTruth(
+    'one number below 2^53, with a point for decimals and no unit',
+    read,
+    ({ reply }, expected) => {
+      const given = numbersIn(finalAnswer(reply)).at(-1);
+      if (given === undefined) return verdict(false, 'gave no number', false);
+      return verdict(
+        Math.abs(given - expected) <= tolerance,
+        `answered ${given}, for ${expected}`,
+        true,
+      );
+    },
+  );
 }
 
 function regex(options: unknown): BuiltInReward {
@@ -108,7 +122,7 @@ function jsonSchema(options: unknown): BuiltInReward {
   );
   const check = compileSchema(`${KEY}.schema`, schema, 'reply');
   return ({ reply }) => {
-    const value = tryParseJson(unfenced(reply.split('</think>').at(-1) as string));
+    const value = tryParseJson(unfenced(afterThinking(reply)));
     const fault = value === undefined ? 'is not JSON' : check(value);
     const validity = { score: Number(value !== undefined), reason: fault ?? 'fits the schema' };
     return { score: Number(!fault), reason: validity.reason, metrics: { validity } };

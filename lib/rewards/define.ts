@@ -14,7 +14,12 @@ export function defineReward(reward: unknown): unknown {
   const { mode = 'pointwise', score } = (given ?? {}) as { mode?: string; score?: unknown };
   if (typeof score !== 'function' || !['pointwise', 'batch'].includes(mode)) {
     throw new InputError(
-      `defineReward takes a function, or { mode: 'batch', score: a function }, not ${show(reward)}.`,
+      `A reward must be a function, or { mode: 'batch', score: a function }, not ${show(reward)}.`,
+    );
+  }
+  if (score.length > 1) {
+    throw new InputError(
+      'A reward takes one object, as in ({ reply, ground_truth }) => ..., not several arguments.',
     );
   }
   const scorer = Object.assign((input: unknown): unknown => score(input), { mode });

@@ -2,10 +2,11 @@
 
 import path from 'node:path';
 import type { RewardEntry, ScoringSettings } from '../config/task-schema';
-import { withinSeconds } from '../support/concurrency';
+import { unlessAborted, withinSeconds } from '../support/concurrency';
 import { refuseUnsaved } from '../support/import-file';
 import { describeThrow } from '../types/errors';
 import type { RewardInput, RewardMode } from '../types/reward';
+import { defineReward } from './define';
 import { RewardPool } from './pool';
 import { RewardService } from './service';
 
@@ -49,17 +50,24 @@ function inThisProcess(
 export async function startJudges(
   entries: readonly RewardEntry[],
   settings: ScoringSettings,
+  signal?: AbortSignal,
 ): Promise<{ judges: Judge[]; pool: RewardPool }> {
   for (const { use } of entries) refuseUnsaved('task.reward', use);
   const services = entries.map((entry) =>
     entry.url ? new RewardService(entry, settings.timeoutSeconds) : undefined,
   );
-  await Promise.all(services.map((service) => service?.checkReachable()));
+  await unlessAborted(Promise.all(services.map((service) => service?.checkReachable())), signal);
   const pooled = entries.filter(
     (entry): entry is RewardEntry & { use: string } => typeof entry.use === 'string',
   );
   const pool = new RewardPool(pooled, settings);
-  const modes = pooled.length > 0 ? await pool.start() : [];
+  const local = entries.map(({ use }) =>
+    typeof use === 'function' ? defineReward(use) : undefined,
+  );
+  const modes = await unlessAborted(pool.start(), signal).catch(async (error) => {
+    await pool.close();
+    throw error;
+  });
 
   const runner = (entry: RewardEntry, index: number): Pick<Judge, 'mode' | 'call'> => {
     const service = services[index];
@@ -68,7 +76,7 @@ export async function startJudges(
         mode: 'pointwise',
         call: (input, ...rest) => service.call(input as RewardInput, ...rest),
       };
-    if (typeof entry.use === 'function') return inThisProcess(entry.use, settings.timeoutSeconds);
+    if (local[index]) return inThisProcess(local[index], settings.timeoutSeconds);
     const reward = (pooled as RewardEntry[]).indexOf(entry);
     return {
       mode: modes[reward] as RewardMode,

@@ -1,4 +1,7 @@
+import fs from 'node:fs';
+import path from 'node:path';
 import type { ScoringSettings } from '../config/task-schema';
+import { InputError } from '../types/errors';
 import type { RewardMode } from '../types/reward';
 import type { PooledReward } from './protocol';
 import { type Call, RewardProcess } from './reward-process';
@@ -15,15 +18,20 @@ export class RewardPool {
   private waiting: Call[] = [];
   private growing?: NodeJS.Timeout;
   private closed = false;
+  /** A further process failed to load, as when a reward claims a port. Those alive must do. */
+  private isFull = false;
+  private readonly sources: string;
 
   constructor(
     private readonly rewards: readonly PooledReward[],
     private readonly limits: ScoringSettings,
-  ) {}
+  ) {
+    this.sources = this.readSources();
+  }
 
   /** Loads the rewards in a first process, and says of which kind each is. */
-  start(): Promise<RewardMode[]> {
-    return this.spawn().loaded;
+  async start(): Promise<RewardMode[]> {
+    return this.rewards.length > 0 ? this.spawn().loaded : [];
   }
 
   call(reward: number, input: unknown, alone: boolean): Promise<unknown> {
@@ -53,7 +61,7 @@ export class RewardPool {
     this.processes.add(spawned);
     spawned.loaded.then(
       () => this.dispatch(),
-      (error) => this.rejectWaiting(error),
+      (error) => this.stopGrowing(error),
     );
     return spawned;
   }
@@ -71,17 +79,36 @@ export class RewardPool {
     }
     const grows =
       this.waiting.length > 0 &&
-      this.processes.size < this.limits.processes &&
+      this.processes.size < (this.isFull ? 1 : this.limits.processes) &&
       ![...this.processes].some(({ loading }) => loading);
     if (grows) {
       this.growing ??= setTimeout(() => {
         this.growing = undefined;
-        this.spawn();
+        if (this.readSources() === this.sources) this.spawn();
+        else
+          this.stopGrowing(
+            new InputError(
+              'its file has changed since the run began, and a new process would load another reward',
+            ),
+          );
       }, MS_BEFORE_GROWING);
     } else {
       clearTimeout(this.growing);
       this.growing = undefined;
     }
+  }
+
+  private readSources(): string {
+    const files = this.rewards.filter(
+      ({ use }) => path.isAbsolute(use) && fs.statSync(use, { throwIfNoEntry: false })?.isFile(),
+    );
+    return files.map(({ use }) => fs.readFileSync(use, 'utf8')).join();
+  }
+
+  private stopGrowing(error: Error): void {
+    this.isFull = true;
+    if (this.processes.size === 0) this.rejectWaiting(error);
+    this.dispatch();
   }
 
   private rejectWaiting(error: Error): void {

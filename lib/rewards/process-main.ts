@@ -2,9 +2,10 @@
 
 import path from 'node:path';
 import { Worker } from 'node:worker_threads';
-import { importFunction } from '../support/import-file';
-import { describeThrow, messageOf, show } from '../types/errors';
-import type { RewardMode } from '../types/reward';
+import { importDefault } from '../support/import-file';
+import { describeThrow, InputError, messageOf, show } from '../types/errors';
+import type { PointwiseReward, RewardMode } from '../types/reward';
+import { defineReward } from './define';
 import type { PooledReward, Request, Response } from './protocol';
 
 type Loaded = ((input: never) => unknown) & { mode?: RewardMode };
@@ -12,12 +13,25 @@ type Loaded = ((input: never) => unknown) & { mode?: RewardMode };
 const rewards: Loaded[] = [];
 const send = (response: Response): unknown => process.send?.(response);
 
+async function importReward(file: string): Promise<Loaded> {
+  if (file.endsWith('.py'))
+    throw new InputError(`task.reward: ${file} is Python. Run it as a service, and give its url.`);
+  const exported = await importDefault('task.reward', file);
+  try {
+    return defineReward(exported as PointwiseReward);
+  } catch (cause) {
+    throw new InputError(
+      `task.reward: the default export of ${file} is wrong. ${messageOf(cause)}`,
+    );
+  }
+}
+
 async function load(sources: readonly PooledReward[]): Promise<void> {
   try {
     for (const { use, options } of sources) {
       rewards.push(
         path.isAbsolute(use)
-          ? await importFunction<Loaded>('task.reward', use)
+          ? await importReward(use)
           : (require('./built-in') as typeof import('./built-in')).builtInReward(use, options),
       );
     }

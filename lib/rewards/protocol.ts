@@ -20,5 +20,5 @@ export type Response =
   | { kind: 'returned'; id: number; value: unknown }
   | { kind: 'threw'; id: number; message: string };
 
-/** By which a process that has passed its memory limit ends itself, so that the pool can tell. */
-export const OVER_MEMORY: NodeJS.Signals = 'SIGUSR2';
+/** The pipe on which a process says that it has passed its memory limit. */
+export const ALARM_FD = 4;

@@ -1,11 +1,12 @@
 import { type ChildProcess, fork } from 'node:child_process';
+import type { Socket } from 'node:net';
 import path from 'node:path';
 import type { ScoringSettings } from '../config/task-schema';
 import { packageRoot } from '../native/addon';
 import { withinSeconds } from '../support/concurrency';
 import { InputError, messageOf } from '../types/errors';
 import type { RewardMode } from '../types/reward';
-import { OVER_MEMORY, type PooledReward, type Request, type Response } from './protocol';
+import { ALARM_FD, type PooledReward, type Request, type Response } from './protocol';
 
 export interface Call {
   reward: number;
@@ -49,19 +50,20 @@ export class RewardProcess {
       detached: true,
       // Unlike JSON, this keeps NaN and undefined as they are.
       serialization: 'advanced',
-      stdio: ['ignore', 2, 2, 'ipc'],
+      stdio: ['ignore', 2, 2, 'ipc', 'pipe'],
     });
+    const alarm = this.child.stdio[ALARM_FD] as Socket | undefined;
+    alarm
+      ?.on('data', () => this.kill(`it used more than scoring.memoryMb, ${memoryMb}`))
+      .on('error', () => {});
     // Only a call's deadline keeps the trainer alive.
     this.child.unref();
     this.child.channel?.unref();
+    alarm?.unref();
     this.exited = new Promise<string>((resolve) => {
       this.child.on('error', (error) => resolve(`its process failed: ${error.message}`));
       this.child.once('exit', (code, signal) =>
-        resolve(
-          signal === OVER_MEMORY
-            ? `it used more than scoring.memoryMb, ${memoryMb}`
-            : `its process ended with ${signal ?? `exit code ${code}`}`,
-        ),
+        resolve(`its process ended with ${signal ?? `exit code ${code}`}`),
       );
     }).then((why) => this.end(why));
 

@@ -63,8 +63,12 @@ export class Scorer {
     this.limit = pLimit(settings.concurrency);
   }
 
-  static async start(entries: readonly RewardEntry[], settings: ScoringSettings): Promise<Scorer> {
-    const { judges, pool } = await startJudges(entries, settings);
+  static async start(
+    entries: readonly RewardEntry[],
+    settings: ScoringSettings,
+    signal?: AbortSignal,
+  ): Promise<Scorer> {
+    const { judges, pool } = await startJudges(entries, settings, signal);
     return new Scorer(judges, pool, settings);
   }
 

@@ -51,7 +51,7 @@ export class RewardService {
   async checkReachable(): Promise<void> {
     const response = await this.fetch(new URL('health', this.endpoint), {}).catch((error) => {
       throw new InputError(
-        `task.reward: nothing answers at ${this.endpoint.origin}: ${reasonOf(error)}. Start the service first.`,
+        `task.reward: nothing answers at ${this.endpoint.origin}: ${reasonOf(error)}. Is the service running, and quick enough for scoring.timeoutSeconds?`,
       );
     });
     await response.body?.cancel();
@@ -70,6 +70,7 @@ export class RewardService {
       method: 'POST',
       headers,
       body: requestBody(input),
+      signal,
     })
       .then(async (response) => ({ status: response.status, text: await response.text() }))
       .catch((error) => Promise.reject(new Error(reasonOf(error))));
@@ -91,11 +92,12 @@ export class RewardService {
   }
 
   private fetch(url: URL, init: RequestInit): Promise<Response> {
+    const deadline = AbortSignal.timeout(1000 * this.timeoutSeconds);
     // A redirect would carry the key to another host.
     return fetch(url, {
       ...init,
       redirect: 'manual',
-      signal: AbortSignal.timeout(1000 * this.timeoutSeconds),
+      signal: init.signal ? AbortSignal.any([init.signal, deadline]) : deadline,
     });
   }
 }

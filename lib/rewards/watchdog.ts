@@ -1,13 +1,16 @@
 /** A thread in each reward process. It keeps working while a reward loops for ever. */
 
+import fs from 'node:fs';
 import { workerData } from 'node:worker_threads';
-import { OVER_MEMORY } from './protocol';
+import { ALARM_FD } from './protocol';
 
 const { trainer, maxBytes } = workerData as { trainer: number; maxBytes: number };
+let alarmed = false;
 
 setInterval(() => {
-  // A trainer that was killed could not stop this process, nor whatever the reward has started.
-  if (process.ppid !== trainer) process.kill(-process.pid, 'SIGKILL');
+  // A trainer that was killed, or is busy, cannot stop this process and whatever it has started.
+  if (process.ppid !== trainer || alarmed) process.kill(-process.pid, 'SIGKILL');
   // Node's own limit covers the heap only, and not Buffers.
-  if (process.memoryUsage.rss() > maxBytes) process.kill(process.pid, OVER_MEMORY);
+  alarmed = process.memoryUsage.rss() > maxBytes;
+  if (alarmed) fs.writeSync(ALARM_FD, '!');
 }, 50);

@@ -31,8 +31,8 @@ export interface Actor {
     answers: readonly Message[],
     tools: readonly ToolSchema[],
   ): Promise<Prompt>;
-  /** Whether a whole reply can follow. */
-  fits(prompt: Prompt): boolean;
+  /** Whether so many tokens can follow: by default, a whole reply. */
+  fits(prompt: Prompt, replyTokens?: number): boolean;
   reply(prompt: Prompt, view: View, signal: AbortSignal): Promise<Reply>;
 }
 
@@ -57,7 +57,8 @@ export function modelActor(
   return {
     read: (messages, tools) => encodeMessages(base, messages, tools),
     readOn: (turn, answers, tools) => continuePrompt(base, turn, answers, tools),
-    fits: ({ tokens }) => tokens.length + sampling.maxNewTokens <= base.architecture.context,
+    fits: ({ tokens }, replyTokens = sampling.maxNewTokens) =>
+      tokens.length + replyTokens <= base.architecture.context,
     async reply(prompt, { tools, actions, seed }, signal) {
       const [group] = await policy.sample([prompt], {
         ...sampling,

@@ -25,9 +25,27 @@ interface Scene {
   messages: Message[];
   view: Message[];
   observation: Message[];
+  /** Of the coming turn. Absent where none could be made, and then nothing is left to value. */
   prompt?: Prompt;
   reward: number;
   length: number;
+}
+
+interface Turn {
+  /** Absent if the world failed before the actor could act. */
+  step?: EpisodeStep;
+  endReason?: EndReason;
+  success?: boolean;
+  error?: string;
+}
+
+/** How an episode ends when its world has thrown, unless the error is to stop everything. */
+export function failure(
+  error: unknown,
+  { survives, signal }: PlayOptions,
+): { endReason: 'error'; error: string } {
+  if (!survives || signal.aborted || !(error instanceof InputError)) throw error;
+  return { endReason: 'error', error: error.message };
 }
 
 const TRUNCATIONS: readonly EndReason[] = ['error', 'timeLimit', 'maxSteps', 'context'];
@@ -64,8 +82,10 @@ export class Player {
 
   /** Gives the messages with which the episode opens. */
   async start(start: Start, signal?: AbortSignal): Promise<readonly Message[]> {
-    const view = viewOf(this.task, start.row, await this.world.reset(start, signal));
-    this.scene = { start, messages: [...view], view, observation: view, reward: 0, length: 0 };
+    const seen = await this.world.reset(start, signal);
+    const view = viewOf(this.task, start.row, seen);
+    const observation = this.task.env ? seen : view;
+    this.scene = { start, messages: [...view], view, observation, reward: 0, length: 0 };
     return view;
   }
 
@@ -89,7 +109,7 @@ export class Player {
     });
     while (steps.length < limit) {
       const { step, endReason, success, error } = await this.takeTurn(scene, options);
-      steps.push(step);
+      if (step) steps.push(step);
       if (!endReason) continue;
       const outcome = { reward: scene.reward, length: scene.length, success };
       const ending = TRUNCATIONS.includes(endReason)
@@ -101,14 +121,19 @@ export class Player {
     return { ...sofar(), terminated: false, next: scene.prompt };
   }
 
-  private async takeTurn(
-    scene: Scene,
-    { actor, seedAt, signal, withAnchors, survives }: PlayOptions,
-  ): Promise<{ step: EpisodeStep; endReason?: EndReason; success?: boolean; error?: string }> {
+  private async takeTurn(scene: Scene, options: PlayOptions): Promise<Turn> {
+    const { actor, seedAt, signal, withAnchors } = options;
     const { world, task } = this;
     const prompt = scene.prompt as Prompt;
-    const anchor = withAnchors ? await world.anchor(scene.messages, scene.observation) : undefined;
-    const open = world.env?.actions() ?? new Map();
+    scene.prompt = undefined;
+    let anchor: string | undefined;
+    let open: ReadonlyMap<string, unknown>;
+    try {
+      anchor = withAnchors ? await world.anchor(scene.messages, scene.observation) : undefined;
+      open = world.env?.actions() ?? new Map();
+    } catch (error) {
+      return failure(error, options);
+    }
     const view = {
       messages: [...scene.view],
       tools: task.toolbox.schemas,
@@ -126,8 +151,7 @@ export class Player {
       scene.reward += reward;
       return { step, success, endReason: await this.moveOn(scene, step, message, answer, actor) };
     } catch (error) {
-      if (!survives || signal.aborted || !(error instanceof InputError)) throw error;
-      return { step, endReason: 'error', error: error.message };
+      return { step, ...failure(error, options) };
     }
   }
 
@@ -146,19 +170,17 @@ export class Player {
     if (task.endPattern?.test(sample.text)) return 'pattern';
 
     const tools = task.toolbox.schemas;
-    scene.observation = replacesView ? messages : added;
+    scene.observation = messages;
     scene.view = replacesView
       ? viewOf(task, scene.start.row, messages)
       : [...scene.view, message, ...added];
     const next = await (replacesView
       ? actor.read(scene.view, tools)
       : actor.readOn({ prompt, tokens: sample.tokens }, added, tools));
-    // A prompt that is too long cannot be valued either, so the last one stands in for it.
-    const fits = actor.fits(next);
-    if (fits) scene.prompt = next;
+    if (actor.fits(next, 1)) scene.prompt = next;
     if (end) return end;
     if (scene.length >= task.maxSteps) return 'maxSteps';
-    return fits ? undefined : 'context';
+    return actor.fits(next) ? undefined : 'context';
   }
 
   /** Says which row or environment a fault in a prompt came from. */

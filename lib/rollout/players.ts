@@ -7,6 +7,7 @@ import { World } from './world';
 export class Players {
   private readonly all = new Set<Player>();
   private readonly idle: Player[] = [];
+  private closed = false;
   private making: Promise<unknown> = Promise.resolve();
 
   constructor(private readonly task: Task) {}
@@ -33,6 +34,7 @@ export class Players {
 
   /** Closes every one, even if some fail. */
   async close(): Promise<void> {
+    this.closed = true;
     const closing = [...this.all].map(({ world }) => world.env?.close());
     this.all.clear();
     await Promise.allSettled(closing);
@@ -40,7 +42,11 @@ export class Players {
   }
 
   private async make(): Promise<Player> {
-    const world = await World.create(this.task);
+    const world = this.closed ? undefined : await World.create(this.task);
+    if (!world || this.closed) {
+      await world?.env?.close();
+      throw new Error('The task has been closed.');
+    }
     const [other] = this.all;
     if (world.env && other?.world.env?.sharesInstanceWith(world.env)) {
       throw new InputError(

@@ -19,6 +19,8 @@ export interface Dataset {
   evaluation: readonly Row[];
   /** False if there were too few rows to spare any, so that the two lists are one. */
   heldOut: boolean;
+  /** By part, such as `prompt`: the training data's columns that were taken for it. */
+  columns: Readonly<Record<string, readonly string[]>>;
 }
 
 /** All that is needed to play an episode, with the config's files loaded. */

@@ -5,6 +5,10 @@ import type { EpisodeContext, Tool } from '../types/agent';
 import { InputError, messageOf } from '../types/errors';
 import type { Message, ToolCall, ToolSchema } from '../types/message';
 
+/** JSON would write either as {}. */
+const withCollections = (_key: string, value: unknown): unknown =>
+  value instanceof Map ? Object.fromEntries(value) : value instanceof Set ? [...value] : value;
+
 /** A task's tools. Whatever goes wrong in a call is told to the model, which may learn from it. */
 export class Toolbox {
   readonly schemas: readonly ToolSchema[];
@@ -64,7 +68,9 @@ export class Toolbox {
       this.byName.get(name)?.tool.run(args as never, context);
     try {
       const result = await withinSeconds(this.timeoutSeconds, running(), signal);
-      return typeof result === 'object' ? JSON.stringify(result) : String(result ?? '');
+      return typeof result === 'object'
+        ? JSON.stringify(result, withCollections)
+        : String(result ?? '');
     } catch (error) {
       signal?.throwIfAborted();
       return `Error: ${messageOf(error)}`;

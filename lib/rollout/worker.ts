@@ -3,9 +3,8 @@ import type { Settings } from '../config/schema';
 import { Scorer } from '../rewards/scorer';
 import { concurrently, unlessAborted, withCleanUp } from '../support/concurrency';
 import type { Episode } from '../types/episode';
-import { InputError } from '../types/errors';
 import type { Actor } from './actor';
-import type { PlayOptions } from './player';
+import { failure, type PlayOptions } from './player';
 import { Players } from './players';
 import { conversationOf, settle } from './settle';
 import type { Start, Task } from './task';
@@ -40,15 +39,19 @@ export class RolloutWorker {
   }
 
   /** Loads the rewards, so that a broken one is known before the model loads. */
-  static async start(task: Task, settings: Settings): Promise<RolloutWorker> {
-    return new RolloutWorker(task, settings, await Scorer.start(task.rewards, settings.scoring));
+  static async start(task: Task, settings: Settings, signal?: AbortSignal): Promise<RolloutWorker> {
+    return new RolloutWorker(
+      task,
+      settings,
+      await Scorer.start(task.rewards, settings.scoring, signal),
+    );
   }
 
   /** Gives what `keep` makes of each group, in the order of the plans and never of finishing. */
   async playGroups<Kept>(
     plans: readonly GroupPlan[],
     { actor, atOnce, signal: abort }: WorkOptions,
-    keep: (episodes: Episode[]) => Kept | Promise<Kept>,
+    keep: (episodes: Episode[]) => Kept,
   ): Promise<Kept[]> {
     const { task, settings } = this;
     const limit = pLimit(atOnce);
@@ -95,23 +98,19 @@ export class RolloutWorker {
   }
 
   private async playOne(start: Start, options: PlayOptions): Promise<Episode> {
-    const { signal, survives } = options;
+    const { signal } = options;
     signal.throwIfAborted();
     const player = await unlessAborted(this.players.take(), signal);
-    const failure = await player.start(start, signal).then(
+    const unstarted = await player.start(start, signal).then(
       () => undefined,
-      (error): Episode => {
-        if (!survives || !(error instanceof InputError)) throw error;
-        return {
-          steps: [],
-          terminated: false,
-          row: start.row,
-          endReason: 'error',
-          error: error.message,
-        };
-      },
+      (error): Episode => ({
+        steps: [],
+        terminated: false,
+        row: start.row,
+        ...failure(error, options),
+      }),
     );
-    const episode = failure ?? (await player.play(Infinity, options));
+    const episode = unstarted ?? (await player.play(Infinity, options));
     if (episode.error) await this.players.discard(player);
     else this.players.giveBack(player);
     return episode;

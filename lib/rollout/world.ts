@@ -67,9 +67,11 @@ export class World {
 
   /** Gives the environment's first observation, if there is one. */
   async reset({ seed, row }: Start, signal?: AbortSignal): Promise<Message[]> {
-    this.context = { row: row?.fields ?? {}, ground_truth: row?.groundTruth, seed, state: {} };
+    // A copy, as the group's members and later epochs play the same row.
+    const own = structuredClone({ row: row?.fields ?? {}, ground_truth: row?.groundTruth });
+    this.context = { ...own, seed, state: {} };
     return this.env
-      ? asMessages(await unlessAborted(this.env.reset(seed, row?.fields), signal))
+      ? asMessages(await unlessAborted(this.env.reset(seed, row && own.row), signal))
       : [];
   }
 

@@ -20,7 +20,7 @@ import type { EnvFactory } from '../types/env';
 import { InputError, show } from '../types/errors';
 import { Blackjack } from './blackjack';
 import { readRows } from './data/rows';
-import { holdOut, withoutOverlap } from './data/split';
+import { byFields, byPrompt, holdOut, withoutOverlap } from './data/split';
 import { EzPoints } from './ezpoints';
 import { FrozenLake } from './frozenlake';
 import { NumberLine } from './numberline';
@@ -92,8 +92,13 @@ async function loadData(
   { evaluation }: Settings,
 ): Promise<Dataset | undefined> {
   if (!task.data) return undefined;
+  const used: Dataset['columns'][] = [];
   const read = async (key: string, source: string | readonly object[]): Promise<Row[]> => {
-    const rows = await readRows(key, source, { columns: task.columns, needsPrompt: !task.env });
+    const { rows, columns } = await readRows(key, source, {
+      columns: task.columns,
+      needsPrompt: !task.env,
+    });
+    used.push(columns);
     const answered = rows.find(({ prompt }) => prompt.at(-1)?.role === 'assistant');
     if (answered && !task.env) {
       throw new InputError(
@@ -104,9 +109,11 @@ async function loadData(
     return rows;
   };
   const rows = await read('task.data', task.data);
-  return evaluation.data
-    ? withoutOverlap(rows, await read('evaluation.data', evaluation.data))
-    : holdOut(rows, evaluation.holdOut ?? 0);
+  const identity = task.env ? byFields : byPrompt;
+  const split = evaluation.data
+    ? withoutOverlap(rows, await read('evaluation.data', evaluation.data), identity)
+    : holdOut(rows, evaluation.holdOut ?? 0, identity);
+  return { ...split, columns: used[0] ?? {} };
 }
 
 export function requireTask({ task }: Settings): TaskSettings {

@@ -7,7 +7,6 @@ import type { Policy } from '../policy/policy';
 import { RolloutBuffer } from '../rollout/buffer';
 import { tokenByToken, wholeStep } from '../rollout/transitions';
 import type { Episode } from '../types/episode';
-import type { Prompt } from '../types/tokens';
 import { byGroups } from './group-credit';
 import { lossFor, updatesOnce } from './losses';
 
@@ -18,14 +17,14 @@ async function byCritic(
   algorithm: PpoSettings,
 ): Promise<RolloutBuffer> {
   const { mode, thoughtWeight } = algorithm;
-  const cutOff = episodes.filter(({ terminated }) => !terminated).map(({ next }) => next as Prompt);
+  const cutOff = episodes.flatMap(({ terminated, next }) => (!terminated && next ? next : []));
   const nextValues = (await policy.value(cutOff)).values();
   const buffer = new RolloutBuffer(
-    episodes.map(({ steps, terminated }) => {
+    episodes.map(({ steps, terminated, next }) => {
       const whole = steps.map((step) => wholeStep(step, thoughtWeight));
       return {
         transitions: mode === 'naiveToken' ? whole.flatMap(tokenByToken) : whole,
-        nextValue: terminated ? undefined : nextValues.next().value,
+        nextValue: terminated || !next ? undefined : nextValues.next().value,
       };
     }),
   );

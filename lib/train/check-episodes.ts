@@ -39,6 +39,7 @@ export function checkEpisodes(
       steps: z.array(z.object({ prompt, sample, reward, anchor })),
       terminated: z.boolean(),
       next: prompt.optional(),
+      endReason: z.string().optional(),
       dropped: z.enum(['invalid', 'flat']).optional(),
       ...(algorithm.name === 'ppo'
         ? {}
@@ -49,7 +50,8 @@ export function checkEpisodes(
       rule('must have at least 1 item', 'steps'),
     )
     .refine(
-      ({ terminated, next, dropped }) => terminated || next || dropped || algorithm.name !== 'ppo',
+      ({ terminated, next, endReason }) =>
+        terminated || next || endReason || algorithm.name !== 'ppo',
       rule('is needed unless the episode is terminated', 'next'),
     );
   validate(z.object({ episodes: z.array(episode).min(1) }), { episodes }, 'Trainer.step');

@@ -77,6 +77,7 @@ async function checkPrompt(
 /**
  * Encoding every row would make a large file slow to start. So this encodes one row for each
  * sequence of roles, and then those that might fail where it did not: a token is at least a byte.
+ * Gives the longest length that it saw.
  */
 async function checkRows(
   rows: readonly Row[],
@@ -84,7 +85,7 @@ async function checkRows(
   base: BaseModel,
   settings: Settings,
   signal?: AbortSignal,
-): Promise<void> {
+): Promise<number> {
   const check = (row: Row): Promise<number> =>
     checkPrompt(`${row.place}: the prompt`, viewOf(task, row), task, base, settings);
   const { context, vision } = base.architecture;
@@ -92,49 +93,40 @@ async function checkRows(
   const pictured = rows.filter(({ prompt }) => hasImages(prompt));
   const doubtful = pictured.slice(0, ROWS_WITH_PICTURES_CHECKED);
   const texts = rows.filter(({ prompt }) => !hasImages(prompt));
-  for (const alike of groupBy(texts, ({ prompt }) =>
-    prompt.map(({ role }) => role).join(),
-  ).values()) {
+  const bytesOf = ({ prompt }: Row): number => Buffer.byteLength(JSON.stringify(prompt));
+  const byRoles = groupBy(texts, ({ prompt }) => prompt.map(({ role }) => role).join());
+  for (const alike of byRoles.values()) {
     signal?.throwIfAborted();
-    const room =
-      context -
-      settings.sampling.maxNewTokens -
-      (await check(alike[0] as Row)) -
-      TEMPLATE_ALLOWANCE;
-    for (const row of alike) {
+    const added = (await check(alike[0] as Row)) + TEMPLATE_ALLOWANCE;
+    const sizes = alike.map(bytesOf);
+    const largest = sizes.indexOf(sizes.reduce((a, b) => Math.max(a, b)));
+    for (const [index, row] of alike.entries()) {
       const marked =
         placeholder && row.prompt.some((message) => textOf(message).includes(placeholder));
-      if (marked || Buffer.byteLength(JSON.stringify(row.prompt)) > room) doubtful.push(row);
+      const mayOverflow =
+        (sizes[index] as number) + added + settings.sampling.maxNewTokens > context;
+      if (marked || mayOverflow || index === largest) doubtful.push(row);
     }
   }
+  let longest = 0;
   for (let first = 0; first < doubtful.length; first += ROWS_AT_ONCE) {
     signal?.throwIfAborted();
     const checks = doubtful.slice(first, first + ROWS_AT_ONCE).map(check);
     await Promise.allSettled(checks);
-    await Promise.all(checks);
+    longest = Math.max(longest, ...(await Promise.all(checks)));
   }
+  return longest;
 }
 
+/** Gives the length of the longest first prompt. */
 export async function checkFit(
   task: Task,
   seen: Glimpse | undefined,
   base: BaseModel,
   settings: Settings,
   signal?: AbortSignal,
-): Promise<void> {
+): Promise<number> {
   const { algorithm } = settings;
-  if (seen) {
-    await actionTokens(base.tokenizer, seen.actions);
-    await checkPrompt('The first observation', seen.messages, task, base, settings);
-  } else if (task.data) {
-    await checkRows(
-      [...new Set([...task.data.training, ...task.data.evaluation])],
-      task,
-      base,
-      settings,
-      signal,
-    );
-  }
   const opening = seen?.messages ?? task.data?.training[0]?.prompt ?? [];
   if (
     algorithm.name === 'gigpo' &&
@@ -146,4 +138,10 @@ export async function checkFit(
       'algorithm.anchors: similarity compares texts, and this task has pictures. Use exact, or give task.anchor.',
     );
   }
+  if (seen) {
+    await actionTokens(base.tokenizer, seen.actions);
+    return checkPrompt('The first observation', seen.messages, task, base, settings);
+  }
+  const { training = [], evaluation = [] } = task.data ?? {};
+  return checkRows([...new Set([...training, ...evaluation])], task, base, settings, signal);
 }

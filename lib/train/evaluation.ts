@@ -99,10 +99,13 @@ export async function evaluateActor(
       deriveSeed('evaluation', seed, group * size + member, step),
   }));
   const atOnce = Math.max(tasksPerStep * groupSizeOf(settings), env ? 1 : CONVERSATIONS_AT_ONCE);
-  const byTask = await worker.playGroups(plans, { actor, atOnce, signal }, async (episodes) => {
-    for (const episode of episodes) await onEpisode?.(episode);
-    return episodes.map(digest);
-  });
-  requireSomeValid(byTask.flat());
-  return { ...summarise(byTask, size), heldOut: data?.heldOut ?? true };
+  // Episodes are kept whole only for a caller who wants them, and is given them in order.
+  const byTask = await worker.playGroups(plans, { actor, atOnce, signal }, (episodes) => ({
+    digests: episodes.map(digest),
+    whole: onEpisode ? episodes : [],
+  }));
+  for (const episode of byTask.flatMap(({ whole }) => whole)) await onEpisode?.(episode);
+  const digests = byTask.map((task) => task.digests);
+  requireSomeValid(digests.flat());
+  return { ...summarise(digests, size), heldOut: data?.heldOut ?? true };
 }

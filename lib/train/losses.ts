@@ -11,6 +11,8 @@ import { importDefault, importFunction } from '../support/import-file';
 import { describeThrow, InputError } from '../types/errors';
 import type { AdvantageFunction, Loss, LossBatch, LossResult } from '../types/plug-ins';
 
+const USUAL_STATISTICS = ['policyLoss', 'valueLoss', 'approxKl', 'clipFraction', 'kl'];
+
 const method = z.custom((value) => typeof value === 'function', 'must be a function');
 const flag = z.boolean().optional();
 const lossSchema = z.object({
@@ -31,7 +33,13 @@ function checkResult(result: LossResult, { logProbs }: LossBatch): LossResult {
     derivatives: z.strictObject({ logProbs: slopes, values: slopes, entropy: slopes, kl: slopes }),
     statistics: z.record(z.string(), z.number()).optional(),
   });
-  return validate(schema, result, 'algorithm.loss, its result');
+  const { statistics = {}, ...rest } = validate(schema, result, 'algorithm.loss, its result');
+  // Under a prefix, a statistic cannot replace one of the report's own numbers.
+  const named = Object.entries(statistics).map(([name, value]) => [
+    USUAL_STATISTICS.includes(name) ? name : `loss.${name}`,
+    value,
+  ]);
+  return { ...rest, statistics: Object.fromEntries(named) };
 }
 
 async function loadLoss(source: unknown): Promise<Loss> {

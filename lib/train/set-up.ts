@@ -7,18 +7,25 @@ import type { FetchOptions } from '../policy/model-files';
 import { Policy } from '../policy/policy';
 import type { Task } from '../rollout/task';
 import { checkFit, glimpse } from './check-task';
+import { planMemory } from './memory-plan';
 
 export async function loadPolicy(
   settings: Settings,
   task: Task | undefined,
-  { signal, onDownload }: FetchOptions,
+  { signal, onDownload, trains = false }: FetchOptions & { trains?: boolean },
 ): Promise<Policy> {
   const { model, revision, dtype, device, adapter, images } = settings;
   const seen = task?.env && (await glimpse(task, task.env, settings, signal));
   const base = await openBaseModel(model, { revision, images, signal, onDownload });
-  if (task) await checkFit(task, seen, base, settings, signal);
+  const promptTokens = task ? await checkFit(task, seen, base, settings, signal) : 1;
+  const job = { architecture: base.architecture, promptTokens, trains };
   const layers = adaptable(base);
   loraTargets(newLoraConfig(adapter, layers), layers);
   signal?.throwIfAborted();
-  return Policy.withWeights(base, { dtype, device, adapter: adapter.from });
+  return Policy.withWeights(base, {
+    dtype,
+    device,
+    adapter: adapter.from,
+    limitsFor: (weights, placement) => planMemory(job, weights, placement, settings),
+  });
 }

@@ -7,6 +7,7 @@ import { abortSignal, fetchKeys } from '../policy/options';
 import type { Policy } from '../policy/policy';
 import { modelActor } from '../rollout/actor';
 import { Collector } from '../rollout/collector';
+import type { Dataset } from '../rollout/task';
 import { RolloutWorker } from '../rollout/worker';
 import { withCleanUp } from '../support/concurrency';
 import { loadTask } from '../tasks/load-task';
@@ -66,10 +67,12 @@ export class Trainer implements AsyncDisposable {
       );
     }
     const settings = await withPlugIns(given);
-    const worker = settings.task && (await RolloutWorker.start(await loadTask(settings), settings));
+    const worker =
+      settings.task &&
+      (await RolloutWorker.start(await loadTask(settings), settings, options.signal));
     let policy: Policy | undefined;
     try {
-      policy = await loadPolicy(settings, worker?.task, options);
+      policy = await loadPolicy(settings, worker?.task, { ...options, trains: true });
       const { from, ...adapter } = settings.adapter;
       if (!from) await policy.createAdapter({ ...adapter, seed: settings.seed });
       return new Trainer(policy, settings, worker);
@@ -77,6 +80,11 @@ export class Trainer implements AsyncDisposable {
       await Promise.all([policy?.dispose(), worker?.close()]);
       throw error;
     }
+  }
+
+  /** @internal */
+  get data(): Dataset | undefined {
+    return this.#rollout?.worker.task.data;
   }
 
   /** Plays the task with the present weights, and scores the episodes. */

@@ -118,7 +118,8 @@ Limits read_limits(const Argument& from) {
   for (const auto& [key, field] : {std::pair{"batchTokens", &Limits::batch_tokens},
                                    {"logitBytes", &Limits::logit_bytes},
                                    {"cacheBytes", &Limits::cache_bytes},
-                                   {"featureBytes", &Limits::feature_bytes}}) {
+                                   {"featureBytes", &Limits::feature_bytes},
+                                   {"tapeBytes", &Limits::tape_bytes}}) {
     if (!from[key].absent()) limits.*field = from[key].count();
   }
   return limits;

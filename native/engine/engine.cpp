@@ -64,6 +64,8 @@ PerToken Engine::score(std::vector<ScoredSequence> sequences, float temperature,
 void Engine::open_pass(std::vector<ScoredSequence> sequences, PassOptions options) {
   TORCH_CHECK(!pass_, "This policy is already in a training pass. Await it first.");
   options.gradients = true;
+  // They would go with the coming change of weights, and the pass can use their memory.
+  sampler_.forget_idle();
   model_.decoder.prepare_backward();
   if (model_.trains_tower()) model_.tower->prepare_backward();
   pass_.emplace(model_, std::move(sequences), options);

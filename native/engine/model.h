@@ -13,6 +13,7 @@ struct Limits {
   int64_t logit_bytes = int64_t{64} << 20;
   int64_t cache_bytes = int64_t{2} << 30;      // The sampler's keys and values.
   int64_t feature_bytes = int64_t{512} << 20;  // The vision tower's outputs.
+  int64_t tape_bytes = INT64_MAX;  // Activations kept for backward. Others are computed again.
 };
 
 // The one set of weights that sampling and training share.

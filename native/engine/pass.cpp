@@ -42,6 +42,19 @@ Pass::Pass(const Model& model, std::vector<ScoredSequence> sequences, PassOption
       model, sequences_, PassOptions{.use_adapter = false, .isolated = options.isolated});
 }
 
+// A shared prefix leaves room for what follows it, since it is computed again only once.
+int64_t Pass::tape_room(const Segment& segment) const {
+  int64_t room = model_.limits.tape_bytes, rows_to_follow = 0;
+  for (const auto& [index, opened] : open_) room -= opened.tape_bytes;
+  for (size_t later = next_; segment.last_micro_batch > next_ && later <= segment.last_micro_batch;
+       ++later) {
+    const Segment& last = plan_.segments[plan_.micro_batches[later].segments_end - 1];
+    if (&last != &segment) rows_to_follow = std::max(rows_to_follow, count_tokens(last.nodes));
+  }
+  const DecoderConfig& config = model_.decoder.config;
+  return room - rows_to_follow * config.layers * tape_bytes_per_row(config);
+}
+
 void Pass::open(size_t index) {
   const Segment& segment = plan_.segments[index];
   const Decoder& decoder = model_.decoder;
@@ -49,6 +62,11 @@ void Pass::open(size_t index) {
                                                decoder.config.device);
   OpenSegment& opened = open_[index];
   opened.batch = batch_of(segment.nodes, block, segment.output_rows);
+  const int64_t layer_bytes = block->slots() * tape_bytes_per_row(decoder.config);
+  const int64_t kept =
+      std::clamp<int64_t>(tape_room(segment) / layer_bytes, 0, decoder.config.layers);
+  opened.tape_bytes = kept * layer_bytes;
+  opened.tape.recomputed_layers = decoder.config.layers - kept;
   opened.hidden = model_.forward(opened.batch, options_.use_adapter,
                                  options_.gradients ? &opened.tape : nullptr);
   if (options_.gradients) {

@@ -54,6 +54,7 @@ class Pass {
     DecoderTape tape;
     at::Tensor hidden;
     at::Tensor hidden_grad;
+    int64_t tape_bytes = 0;
     bool has_gradient = false;
   };
 
@@ -67,6 +68,7 @@ class Pass {
     at::Tensor kl_slopes;
   };
 
+  int64_t tape_room(const Segment& segment) const;
   void open(size_t segment);
   void close(OpenSegment& segment);
   // Runs the next micro-batch as far as its hidden states.

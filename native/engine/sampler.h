@@ -28,6 +28,9 @@ class Sampler {
   // Finishes every sequence and forgets every prefix. Must precede any change to the weights.
   void drain();
 
+  // Frees the prefixes that no live sequence needs.
+  void forget_idle() { cache_.clear(); }
+
   // How many tokens have passed through the model.
   int64_t tokens_computed() const { return tokens_computed_; }
   int64_t cached_slots() const { return cache_.held_slots(); }

@@ -39,9 +39,10 @@ at::Tensor Decoder::forward(const Batch& batch, const at::Tensor& features, cons
       const auto rows = to_tensor(batch.image_rows, config.device);
       layer == 0 ? x.index_copy_(0, rows, features[0]) : x.index_add_(0, rows, features[layer]);
     }
-    LayerTape discarded;
-    x = layers_[layer].forward(x, {batch.layout, rotation, adapter}, kept_rows(batch, layer),
-                               tape ? tape->layers.emplace_back() : discarded);
+    LayerTape made;
+    x = layers_[layer].forward(x, {batch.layout, rotation, adapter}, kept_rows(batch, layer), made);
+    if (tape)
+      tape->layers.push_back(layer < tape->recomputed_layers ? LayerTape{made.input} : made);
   }
   if (tape) {
     tape->rotation = rotation;
@@ -62,8 +63,11 @@ at::Tensor Decoder::backward(const Batch& batch, const Adapter& adapter, Decoder
   const size_t levels = batch.image_rows.empty() ? 0 : config.vision->deepstack_layers.size() + 1;
   std::vector<at::Tensor> feature_grads(levels);
   for (int64_t layer = config.layers - 1; layer >= 0; --layer) {
-    grad = layers_[layer].backward(grad, {batch.layout, tape.rotation, &adapter},
-                                   kept_rows(batch, layer), tape.layers.back());
+    const LayerInputs inputs{batch.layout, tape.rotation, &adapter};
+    const auto kept = kept_rows(batch, layer);
+    LayerTape& made = tape.layers.back();
+    if (layer < tape.recomputed_layers) layers_[layer].forward(made.input, inputs, kept, made);
+    grad = layers_[layer].backward(grad, inputs, kept, made);
     tape.layers.pop_back();
     if (layer < std::ssize(feature_grads))
       feature_grads[layer] = select_rows(grad, to_tensor(batch.image_rows, config.device));

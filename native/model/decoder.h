@@ -23,6 +23,8 @@ struct Batch {
 };
 
 struct DecoderTape {
+  // So many layers keep only their input, and run forward again in `backward`.
+  int64_t recomputed_layers = 0;
   Rotation rotation;
   std::vector<LayerTape> layers;
   at::Tensor last;

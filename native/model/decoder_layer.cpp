@@ -22,6 +22,11 @@ at::Tensor read_norm(const WeightSource& source, const std::string& path, int64_
   return source.read(path + ".weight", {size}).to(device, at::kFloat).unsqueeze(0);
 }
 
+int64_t tape_bytes_per_row(const DecoderConfig& c) {
+  const int64_t queries = c.heads * c.head_dim, keys = c.kv_heads * c.head_dim;
+  return 4 * (2 * (c.hidden + queries + keys + c.intermediate) + (c.qk_norm ? queries + keys : 0));
+}
+
 DecoderLayer::DecoderLayer(const DecoderConfig& c, int64_t index, const WeightSource& source)
     : index_(index),
       eps_(c.norm_eps),

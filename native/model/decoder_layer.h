@@ -25,6 +25,9 @@ struct LayerTape {
   std::array<at::Tensor, kProjectionCount> low;
 };
 
+// What one row adds to a layer's tape, but for the adapter's few numbers.
+int64_t tape_bytes_per_row(const DecoderConfig& config);
+
 class DecoderLayer {
  public:
   DecoderLayer(const DecoderConfig& config, int64_t index, const WeightSource& source);

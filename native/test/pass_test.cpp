@@ -48,6 +48,19 @@ TEST(gradients_do_not_depend_on_sharing_micro_batches_or_logit_chunks) {
   }
 }
 
+TEST(computing_layers_again_changes_no_bit_of_the_gradient) {
+  const auto sequences = random_family(9);
+  const auto gradient_with = [&](int64_t tape_bytes) {
+    const auto engine = random_engine({.batch_tokens = 25, .tape_bytes = tape_bytes});
+    accumulate(*engine, sequences);
+    return gradients(*engine);
+  };
+  for (const int64_t tape_bytes : {0, 30'000, 120'000}) {
+    EXPECT_CLOSE(gradient_with(tape_bytes), gradient_with(INT64_MAX),
+                 test_device().is_cpu() ? 0 : 1e-5);
+  }
+}
+
 TEST(bf16_gradients_are_near_float32_ones) {
   const auto sequences = random_family(8);
   const auto exact = random_engine(), narrow = random_engine({}, at::kBFloat16);

@@ -50,7 +50,7 @@ export async function tinyPolicy(name = 'llama', limits?: Limits) {
     dtype: 'float32',
     device: 'cpu',
     adapter: fixture(name, 'adapter'),
-    limits,
+    limitsFor: () => limits,
   });
 }
 
@@ -175,7 +175,6 @@ export async function playScript(task: object, policy: ScriptedPolicy, config: o
     { model: 'none', task, algorithm: { name: 'grpo' }, evaluation: { samples: 1 }, ...config },
     { policy, onEpisode: (episode) => episodes.push(episode) },
   );
-  episodes.sort((a, b) => a.group - b.group);
   return { episodes, evaluation };
 }
 

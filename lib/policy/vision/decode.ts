@@ -85,7 +85,7 @@ export async function decodeImage(source: ImageSource, place: string): Promise<P
   } catch (cause) {
     const name = typeof source === 'string' ? ` (${show(source)})` : '';
     throw new InputError(
-      `The image at ${place}${name} cannot be read: ${messageOf(cause).trim()}.`,
+      `The image at ${place}${name} cannot be read: ${messageOf(cause).trim().split('\n')[0]}.`,
       { cause },
     );
   }

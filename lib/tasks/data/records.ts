@@ -5,7 +5,7 @@ import path from 'node:path';
 import { readText } from '../../config/files';
 import { refuseUnsaved } from '../../support/import-file';
 import { isRecord, tryParseJson } from '../../support/plain';
-import { InputError, messageOf } from '../../types/errors';
+import { blaming, InputError, messageOf } from '../../types/errors';
 import { readParquet } from './parquet';
 import { readTable, type TableHints } from './table';
 
@@ -34,7 +34,16 @@ function readJsonLines(name: string, text: string): RawRecord[] {
   return text.split(/\r\n?|\n/).flatMap((line, index) => {
     if (line.trim() === '') return [];
     const place = `${name}:${index + 1}`;
-    return [{ place, value: parseJson(line, () => place, ' Each row must be on one line.') }];
+    return [
+      {
+        place,
+        value: parseJson(
+          line,
+          () => place,
+          ' Each row must be on one line; a file that holds one list should end in .json.',
+        ),
+      },
+    ];
   });
 }
 
@@ -56,7 +65,10 @@ export async function readRecords(
   source: string | readonly unknown[],
   hints: TableHints,
 ): Promise<RawRecord[]> {
-  if (typeof source !== 'string') return numbered(key, source);
+  if (typeof source !== 'string') {
+    const remedy = 'Each episode gets a copy of its row, so a row must be plain data.';
+    return numbered(key, await blaming(key, () => structuredClone(source), remedy));
+  }
   refuseUnsaved(key, source);
   if (!fs.existsSync(source)) {
     throw new InputError(

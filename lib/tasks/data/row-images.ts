@@ -42,18 +42,19 @@ function withPlaces(message: Message, useMarks: boolean): (ContentPart | undefin
   });
 }
 
-/** Pictures with no marked place go before the text of the first user message. */
+/** Pictures with no marked place go before the text of the first user message. `pictures` is undefined if the file has no such column. */
 export function withImages(
   messages: readonly Message[],
-  column: readonly unknown[],
+  pictures: readonly unknown[] | undefined,
   folder: string,
   subjects: { prompt: string; images: string },
 ): Message[] {
   const hasParts = ({ content }: Message): boolean => Array.isArray(content);
-  if (column.length === 0 && !messages.some(hasParts)) return [...messages];
+  const column = pictures ?? [];
+  if (!pictures && !messages.some(hasParts)) return [...messages];
   const contents = messages.map((message) =>
     hasParts(message) || typeof message.content === 'string'
-      ? withPlaces(message, column.length > 0)
+      ? withPlaces(message, pictures !== undefined)
       : [],
   );
   const places = contents.flat().filter((part) => part === undefined).length;

@@ -62,7 +62,7 @@ function toRow({ place, value: fields }: RawRecord, layout: Layout): Row {
     const hint =
       layout.names.prompt.length > 0 ? '' : " Name the prompt's column in task.columns.prompt.";
     throw new InputError(
-      `${place}: ${name} is missing. The row has ${show(Object.keys(fields))}.${hint}`,
+      `${place}: ${name} is ${name in fields ? 'empty' : 'missing'}. The row has ${show(Object.keys(fields))}.${hint}`,
     );
   }
 
@@ -70,7 +70,7 @@ function toRow({ place, value: fields }: RawRecord, layout: Layout): Row {
   const subjects = { prompt: `${place}: ${name}`, images: `${place}: ${imagesName}` };
   const prompt = withImages(
     messagesIn(given, subjects.prompt),
-    [listIn(images)].flat(),
+    layout.names.images.length > 0 ? [listIn(images)].flat() : undefined,
     layout.folder,
     subjects,
   );
@@ -89,7 +89,7 @@ export async function readRows(
   key: string,
   source: string | readonly unknown[],
   options: RowOptions,
-): Promise<Row[]> {
+): Promise<{ rows: Row[]; columns: Layout['names'] }> {
   const { columns = {} } = options;
   const keysOf = (part: Part): string[] => namesFor(part, columns).map(columnKey);
   const records = await readRecords(key, source, {
@@ -119,5 +119,8 @@ export async function readRows(
     system: inUse('system'),
   };
   const folder = typeof source === 'string' ? path.dirname(source) : '.';
-  return records.map((record) => toRow(record, { ...options, names, folder }));
+  return {
+    rows: records.map((record) => toRow(record, { ...options, names, folder })),
+    columns: names,
+  };
 }

@@ -6,11 +6,18 @@ import type { Row } from '../../types/agent';
 import { InputError } from '../../types/errors';
 import { partsOf } from '../../types/message';
 
+type Split = Omit<Dataset, 'columns'>;
+
 const MAX_HELD_OUT = 1000;
 
-/** Equal for rows that ask the same, whatever their system prompt, letter case or spacing. */
-function questionOf({ prompt, fields }: Row): string {
-  if (prompt.length === 0) return digestOf(canonicalJson(fields));
+/** Equal for rows that set the same task. */
+type Identity = (row: Row) => string;
+
+/** For an environment, which may start from any column. */
+export const byFields: Identity = ({ fields }) => digestOf(canonicalJson(fields));
+
+/** What a row asks, whatever its system prompt, letter case or spacing. */
+export function byPrompt({ prompt }: Row): string {
   const asked = prompt.length > 1 ? prompt.filter(({ role }) => role !== 'system') : prompt;
   const parts = asked
     .flatMap(partsOf)
@@ -26,7 +33,7 @@ function questionOf({ prompt, fields }: Row): string {
  * Holds out a share of the questions, chosen by their content alone, so that no seed and no order
  * of the rows changes the choice. Where that is none, the training rows are evaluated, and marked so.
  */
-export function holdOut(rows: readonly Row[], share: number): Dataset {
+export function holdOut(rows: readonly Row[], share: number, questionOf: Identity): Split {
   const questions = share > 0 ? rows.map(questionOf) : [];
   const distinct = [...new Set(questions)].sort();
   const held = distinct.slice(
@@ -46,7 +53,11 @@ export function holdOut(rows: readonly Row[], share: number): Dataset {
   return { training, evaluation: [...evaluation.values()] as Row[], heldOut: true };
 }
 
-export function withoutOverlap(training: readonly Row[], evaluation: readonly Row[]): Dataset {
+export function withoutOverlap(
+  training: readonly Row[],
+  evaluation: readonly Row[],
+  questionOf: Identity,
+): Split {
   const trained = new Map(training.map((row) => [questionOf(row), row]));
   const leaked = evaluation.filter((row) => trained.has(questionOf(row)));
   const [first] = leaked;

@@ -1,0 +1,16 @@
+/** What both sides of the vision benchmark are asked to do. */
+export interface VisionWorkload {
+  model: string;
+  threads: number;
+  dtype: string;
+  question: string;
+  replyTokens: number;
+  /** The picture files of each PPO update. */
+  updates: string[][];
+}
+
+export interface Update {
+  seconds: number;
+  peakBytes: number;
+  setup: string;
+}
