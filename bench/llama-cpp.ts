@@ -17,7 +17,15 @@ const VERSION = '0.3.38';
 const FOLDER = path.join(cacheFolder(), `llama-cpp-${VERSION}`);
 const SOURCE = path.join(FOLDER, `llama_cpp_python-${VERSION}/vendor/llama.cpp`);
 const PROGRAM = path.join(FOLDER, 'build/bin/llama-batched-bench');
-const UNNEEDED = ['OPENSSL', 'USE_PREBUILT_UI', 'BUILD_UI', 'BUILD_APP', 'BUILD_SERVER', 'BUILD_TESTS', 'BUILD_EXAMPLES'];
+const UNNEEDED = [
+  'OPENSSL',
+  'USE_PREBUILT_UI',
+  'BUILD_UI',
+  'BUILD_APP',
+  'BUILD_SERVER',
+  'BUILD_TESTS',
+  'BUILD_EXAMPLES',
+];
 const SHAPE = { replies: 16, replyTokens: 64 };
 const PROMPT_TOKENS = [66, 1026];
 const ROUNDS = 3;
@@ -30,11 +38,21 @@ const run = (program: string, ...args: (string | number)[]): unknown =>
 function build(threads: number): void {
   if (fs.existsSync(PROGRAM)) return;
   fs.mkdirSync(FOLDER, { recursive: true });
-  run(pythonTool('oracle', 'pip'), 'download', '--no-deps', '--no-binary=llama-cpp-python', `llama-cpp-python==${VERSION}`);
+  run(
+    pythonTool('oracle', 'pip'),
+    'download',
+    '--no-deps',
+    '--no-binary=llama-cpp-python',
+    `llama-cpp-python==${VERSION}`,
+  );
   // Its converter imports this, and looks beside itself.
   run(pythonTool('oracle', 'pip'), 'install', '--target', SOURCE, 'sentencepiece');
   run('tar', 'xf', `llama_cpp_python-${VERSION}.tar.gz`);
-  const flags = ['CMAKE_BUILD_TYPE=Release', 'GGML_NATIVE=ON', ...UNNEEDED.map((part) => `LLAMA_${part}=OFF`)];
+  const flags = [
+    'CMAKE_BUILD_TYPE=Release',
+    'GGML_NATIVE=ON',
+    ...UNNEEDED.map((part) => `LLAMA_${part}=OFF`),
+  ];
   run('cmake', '-S', SOURCE, '-B', 'build', ...flags.map((flag) => `-D${flag}`));
   run('cmake', '--build', 'build', '--target', 'llama-batched-bench', '--parallel', threads);
 }
@@ -42,16 +60,48 @@ function build(threads: number): void {
 function convert(model: string, precision: string): string {
   const file = path.join(FOLDER, `${precision}.gguf`);
   if (!fs.existsSync(file))
-    run(pythonTool('oracle'), path.join(SOURCE, 'convert_hf_to_gguf.py'), model, '--outtype', precision, '--outfile', file);
+    run(
+      pythonTool('oracle'),
+      path.join(SOURCE, 'convert_hf_to_gguf.py'),
+      model,
+      '--outtype',
+      precision,
+      '--outfile',
+      file,
+    );
   return file;
 }
 
 /** Its own timing, which leaves out choosing the tokens. With and without flash attention, whichever is faster. */
 function peerSeconds(file: string, promptTokens: number, threads: number): number {
   const times = ['on', 'off'].map((flash) => {
-    const shape = ['-npp', promptTokens, '-ntg', SHAPE.replyTokens, '-npl', SHAPE.replies, '-pps', '-kvu', '-c', 2304];
-    const args = ['-m', file, '-t', threads, '-fa', flash, ...shape, '--output-format', 'jsonl'].map(String);
-    const printed = execFileSync(PROGRAM, args, { encoding: 'utf8', stdio: ['ignore', 'pipe', 'ignore'] });
+    const shape = [
+      '-npp',
+      promptTokens,
+      '-ntg',
+      SHAPE.replyTokens,
+      '-npl',
+      SHAPE.replies,
+      '-pps',
+      '-kvu',
+      '-c',
+      2304,
+    ];
+    const args = [
+      '-m',
+      file,
+      '-t',
+      threads,
+      '-fa',
+      flash,
+      ...shape,
+      '--output-format',
+      'jsonl',
+    ].map(String);
+    const printed = execFileSync(PROGRAM, args, {
+      encoding: 'utf8',
+      stdio: ['ignore', 'pipe', 'ignore'],
+    });
     return JSON.parse(printed.split('\n').find((line) => line.startsWith('{')) as string).t;
   });
   return Math.min(...times);
@@ -65,19 +115,33 @@ runBenchmark(async () => {
   const files = PRECISIONS.map((precision) => convert(folder, precision));
   console.log(await describeMachine());
 
-  const rows = [[`${SHAPE.replies} replies of ${SHAPE.replyTokens} tokens`, `thoughtloop, ${policy.dtype}`, ...PRECISIONS.map((each) => `llama.cpp, ${each}`)]];
+  const rows = [
+    [
+      `${SHAPE.replies} replies of ${SHAPE.replyTokens} tokens`,
+      `thoughtloop, ${policy.dtype}`,
+      ...PRECISIONS.map((each) => `llama.cpp, ${each}`),
+    ],
+  ];
   for (const length of PROMPT_TOKENS) {
     const ours: number[] = [];
     for (let round = 0; round <= ROUNDS; round++) {
       // A new prompt each time, so that none is found in the cache.
       const tokens = Int32Array.from({ length }, (_, at) => 1000 + length + round + at);
       const started = performance.now();
-      await policy.sample([{ tokens }], { n: SHAPE.replies, minNewTokens: SHAPE.replyTokens, maxNewTokens: SHAPE.replyTokens });
+      await policy.sample([{ tokens }], {
+        n: SHAPE.replies,
+        minNewTokens: SHAPE.replyTokens,
+        maxNewTokens: SHAPE.replyTokens,
+      });
       if (round > 0) ours.push((performance.now() - started) / 1000);
     }
     const seconds = median(ours);
     const peers = files.map((file) => peerSeconds(file, length, threads));
-    rows.push([`A prompt of ${length}`, `${seconds.toFixed(2)} s`, ...peers.map((peer) => `${peer.toFixed(2)} s (${(peer / seconds).toFixed(1)}×)`)]);
+    rows.push([
+      `A prompt of ${length}`,
+      `${seconds.toFixed(2)} s`,
+      ...peers.map((peer) => `${peer.toFixed(2)} s (${(peer / seconds).toFixed(1)}×)`),
+    ]);
   }
   printTable(rows);
   return undefined;

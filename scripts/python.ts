@@ -16,7 +16,7 @@ const PACKAGES = {
     'trl==1.20.0',
     'pillow',
   ],
-  rewardKit: ['reward-kit==0.4.1'],
+  rewardKit: ['reward-kit==0.4.1', 'mcp<2'],
 };
 
 /** The path of a program from one of the sets, which is installed on first use. */
