@@ -13,6 +13,7 @@ import torch
 import transformers
 
 DTYPES = ["float32", "bfloat16"]
+MOST_TOKENS = 2700
 
 
 def fastest(work: Callable[..., object], *args: object, tries: int = 2) -> float:
@@ -36,16 +37,19 @@ def train(model: torch.nn.Module, rows: int, length: int, reply: int) -> None:
     logits.float().log_softmax(-1)[..., 0].mean().backward()
 
 
+def small_step(model: torch.nn.Module) -> None:
+    ids = torch.randint(100, 40_000, (16, 8))
+    with torch.no_grad():
+        model.generate(input_ids=ids, min_new_tokens=8, max_new_tokens=8, pad_token_id=0)
+    train(model, 4, 64, 32)
+
+
 def best_micro_batch(model: torch.nn.Module, shape: dict) -> int:
-    """Doubles it for as long as a row gets cheaper."""
+    """The power of two at which a row is cheapest, of those with up to MOST_TOKENS."""
     length, reply = max(shape["prompts"]) + shape["replyTokens"], shape["replyTokens"]
-    best, cost = 1, fastest(train, model, 1, length, reply)
-    while 2 * best <= len(shape["prompts"]) * shape["replies"]:
-        doubled = fastest(train, model, 2 * best, length, reply) / (2 * best)
-        if doubled >= cost:
-            break
-        best, cost = 2 * best, doubled
-    return best
+    most = min(len(shape["prompts"]) * shape["replies"], MOST_TOKENS // length)
+    sizes = [2**power for power in range(most.bit_length())]
+    return min(sizes, key=lambda rows: fastest(train, model, rows, length, reply) / rows)
 
 
 @torch.inference_mode()
@@ -80,7 +84,7 @@ def main() -> None:
     job = json.load(sys.stdin)
     torch.set_num_threads(job["threads"])
     models = {dtype: load(job, dtype) for dtype in DTYPES}
-    dtype = min(DTYPES, key=lambda each: fastest(train, models[each], 2, 48, 16))
+    dtype = min(DTYPES, key=lambda each: fastest(small_step, models[each]))
     answer = {
         "dtype": dtype,
         "rate": best_rate(models[dtype].config, getattr(torch, dtype)),

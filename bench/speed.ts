@@ -1,6 +1,6 @@
 /**
  * Whole GRPO steps beside TRL's GRPOTrainer. The two sides take turns, so that a machine's changes
- * of pace fall on both. It takes about a quarter of an hour, nearly all of it the peer's.
+ * of pace fall on both. It takes about half an hour, nearly all of it the peer's.
  *
  *   npm run bench -- [short] [long] [ragged]
  */

@@ -5,6 +5,7 @@ import resource
 import sys
 import tempfile
 import time
+import warnings
 
 import datasets
 import peft
@@ -46,6 +47,7 @@ class Pacer(transformers.TrainerCallback):
 def main() -> None:
     job = json.loads(sys.stdin.readline())
     sys.stdout = sys.stderr
+    warnings.simplefilter("ignore", FutureWarning)
     transformers.logging.disable_progress_bar()
     torch.set_num_threads(job["threads"])
     model = transformers.AutoModelForCausalLM.from_pretrained(job["model"], dtype=job["dtype"])

@@ -3,7 +3,7 @@ import { resolvePath } from '../config/files';
 import { loadConfig } from '../config/load';
 import type { Config, Settings } from '../config/schema';
 import { validate } from '../config/validate';
-import { withLoraDefaults } from '../policy/lora-config';
+import { withAdapterDefaults } from '../policy/adapter-config';
 import { callback } from '../policy/options';
 import type { Policy } from '../policy/policy';
 import { episodeRecords } from '../runs/episode-records';
@@ -50,7 +50,7 @@ export interface TrainResult {
 
 /** With what loading decided, so that the run still finds its own base after the hub moves on. */
 function asResolved(settings: Settings, { dtype, base }: Policy): Settings {
-  const adapter = settings.adapter.from ? settings.adapter : withLoraDefaults(settings.adapter);
+  const adapter = settings.adapter.from ? settings.adapter : withAdapterDefaults(settings.adapter);
   return { ...settings, revision: base.files.commit, dtype, adapter };
 }
 

@@ -25,6 +25,7 @@ export const modelKeys = {
     .default('auto')
     .transform((dtype) => (dtype === 'bf16' ? 'bfloat16' : dtype)),
   device: z.enum(['auto', 'cpu', 'cuda']).default('auto'),
+  quantization: z.enum(['int8', 'nf4']).optional(),
 };
 
 export const samplingKeys = {
@@ -48,10 +49,11 @@ export const lengthsAgree: [
   rule('must not be more than maxNewTokens', 'minNewTokens'),
 ];
 
-export const loraKeys = {
-  type: z.literal('lora').default('lora'),
+export const adapterKeys = {
+  type: z.enum(['lora', 'oft']).default('lora'),
   rank: count(4096).optional(),
   alpha: positive.optional(),
+  blockSize: z.int().min(2).max(4096).optional(),
   parts: z
     .array(z.enum(['decoder', 'connector', 'tower']))
     .min(1)
@@ -61,17 +63,33 @@ export const loraKeys = {
     .optional(),
 };
 
+export const suitsType: [
+  (adapter: { type: string; rank?: number; alpha?: number; blockSize?: number }) => boolean,
+  z.core.$ZodCustomParams,
+] = [
+  ({ type, rank, alpha, blockSize }) => (type === 'oft' ? !rank && !alpha : !blockSize),
+  rule(
+    'does not suit the other keys: rank and alpha are for lora, and blockSize is for oft',
+    'type',
+  ),
+];
+
 const adapter = z
-  .strictObject({ ...loraKeys, from: name.optional() })
+  .strictObject({ ...adapterKeys, from: name.optional() })
+  .refine(...suitsType)
   .refine(
-    ({ from, rank, alpha, targetModules, parts }) =>
-      !(from && (rank || alpha || targetModules || parts)),
-    rule('brings its own rank, alpha, parts and targetModules: remove those keys', 'from'),
+    ({ from, rank, alpha, blockSize, targetModules, parts }) =>
+      !(from && (rank || alpha || blockSize || targetModules || parts)),
+    rule(
+      'brings its own rank, alpha, blockSize, parts and targetModules: remove those keys',
+      'from',
+    ),
   );
 
 const beta = z.number().min(0).lt(1);
 
 const optimizer = z.strictObject({
+  type: z.enum(['adamw', 'adamw8bit']).default('adamw'),
   learningRate: nonNegative.default(1e-4),
   valueLearningRate: nonNegative.default(1e-3),
   betas: z.tuple([beta, beta]).default([0.9, 0.999]),

@@ -5,6 +5,7 @@ import type { Prompt, Scores, Sequence, TokenMask } from '../types/tokens';
 
 export type Dtype = 'float32' | 'bfloat16';
 export type Device = 'cpu' | 'cuda';
+export type Quantization = 'int8' | 'nf4';
 
 /** native/model/vision_config.h says what each means. */
 export interface TowerShape {
@@ -54,15 +55,23 @@ export interface Architecture {
   vision?: TowerShape & PixelFormat;
 }
 
-export type EngineConfig = Architecture & { dtype: Dtype; device: Device };
+export type EngineConfig = Architecture & {
+  dtype: Dtype;
+  device: Device;
+  quantization?: Quantization;
+};
 
 export interface StoredTensor {
   name: string;
+  /** If that is an older spelling. */
+  nameInFile?: string;
   file: string;
   dtype: string;
   shape: number[];
   /** From the start of the file. */
   offset: number;
+  /** How bitsandbytes cut it into blocks. Then `shape` is the matrix's, not that of its bytes. */
+  fourBit?: { blockSize: number; nestedBlockSize: number; nestedOffset: number };
 }
 
 export interface WeightFiles {
@@ -79,10 +88,22 @@ export interface Limits {
   tapeBytes?: number;
 }
 
-export interface LoraTarget {
-  module: string;
-  rank: number;
-  scale: number;
+/** native/model/oft.h says what OFT's fields mean. */
+export type AdapterTargets =
+  | { type: 'lora'; modules: { module: string; rank: number; scale: number }[] }
+  | {
+      type: 'oft';
+      modules: { module: string }[];
+      blockSize: number;
+      blockCount: number;
+      shared: boolean;
+      series?: number[];
+    };
+
+export interface WantedTensor {
+  name: string;
+  savedAs: string;
+  shape: number[];
 }
 
 export interface SampleSettings {
@@ -122,6 +143,7 @@ export interface AdamWSettings {
   eps: number;
   weightDecay: number;
   maxGradNorm: number;
+  eightBit?: boolean;
 }
 
 export interface OptimizerStep {
@@ -134,9 +156,17 @@ export interface OptimizerStep {
 export interface Engine {
   load(config: EngineConfig, weights: WeightFiles, limits: Limits): Promise<void>;
   dispose(): Promise<void>;
-  createAdapter(targets: LoraTarget[], seed: number): Promise<void>;
-  loadAdapter(targets: LoraTarget[], weights: WeightFiles): Promise<void>;
+  createAdapter(targets: AdapterTargets, seed: number): Promise<void>;
+  loadAdapter(targets: AdapterTargets, weights: WeightFiles): Promise<void>;
   save(options: { adapterFile: string; valueHeadFile: string; gradients: boolean }): Promise<void>;
+  /** `weights` are those that were loaded. */
+  saveMerged(options: {
+    weights: WeightFiles;
+    tensors: WantedTensor[];
+    dtype: Dtype;
+    file: string;
+  }): Promise<void>;
+  footprint(): Promise<{ layerWeightBytes: number; optimizerBytes: number }>;
   setTokenBytes(bytes: Uint8Array[]): Promise<void>;
   /** One promise for each seed of each prompt. */
   sample(

@@ -5,10 +5,11 @@ import path from 'node:path';
 import { readJson, resolvePath } from '../config/files';
 import { checkManifest, manifestText } from '../config/manifest';
 import { nativeCall } from '../native/addon';
-import type { Engine, LoraTarget, WeightFiles } from '../native/types';
+import type { AdapterTargets, Engine, WeightFiles } from '../native/types';
 import { InputError, show } from '../types/errors';
+import { type AdapterConfig, adapterTargets, checkAdapterConfig } from './adapter-config';
+import type { Adaptable } from './adapter-modules';
 import { currentName } from './families';
-import { type Adaptable, checkLoraConfig, type LoraConfig, loraTargets } from './lora-config';
 import { readTensorTable } from './safetensors';
 
 const FORMAT_VERSION = 1;
@@ -18,8 +19,8 @@ const VALUE_HEAD = 'value_head.safetensors';
 const MANIFEST = 'thoughtloop.json';
 
 export interface StoredAdapter {
-  config: LoraConfig;
-  targets: LoraTarget[];
+  config: AdapterConfig;
+  targets: AdapterTargets;
   weights: WeightFiles;
 }
 
@@ -41,17 +42,18 @@ export function readAdapterFolder(given: string, model: Adaptable): StoredAdapte
       `${folder} has no ${missing}. Give a whole adapter folder, such as a run's adapter/.`,
     );
   }
-  const config = checkLoraConfig(readJson(at(CONFIG)), at(CONFIG));
-  const targets = loraTargets(config, model);
+  const config = checkAdapterConfig(readJson(at(CONFIG)), at(CONFIG));
+  const targets = adapterTargets(config, model);
   const tensors = readTensorTable(at(WEIGHTS)).map((tensor) => ({
     ...tensor,
     name: tensor.name.replace(/(?<=^base_model\.model\.).*/, (path) =>
       currentName(path, model.root),
     ),
   }));
+  const parts = targets.type === 'oft' ? ['oft_R'] : ['lora_A', 'lora_B'];
   const expected = new Set(
-    targets.flatMap(({ module }) =>
-      ['A', 'B'].map((part) => `base_model.model.${module}.lora_${part}.weight`),
+    targets.modules.flatMap(({ module }) =>
+      parts.map((part) => `base_model.model.${module}.${part}.weight`),
     ),
   );
   const stray = tensors.find(({ name }) => !expected.has(name));
@@ -72,7 +74,7 @@ export function readAdapterFolder(given: string, model: Adaptable): StoredAdapte
 export async function writeAdapterFolder(
   given: string,
   engine: Engine,
-  config: () => Partial<LoraConfig>,
+  config: () => Partial<AdapterConfig>,
 ): Promise<void> {
   const folder = resolveFolder(given);
   fs.mkdirSync(folder, { recursive: true });

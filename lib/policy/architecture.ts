@@ -3,9 +3,10 @@
 import { z } from 'zod';
 import { readJson } from '../config/files';
 import { validate } from '../config/validate';
-import type { Architecture } from '../native/types';
+import type { Architecture, Quantization } from '../native/types';
 import { InputError, show } from '../types/errors';
 import { FAMILIES, type Family } from './families';
+import { quantizationConfig } from './quantised-checkpoint';
 import { resolveRope, ropeAxes } from './rope';
 import type { TowerConfig } from './vision/tower-config';
 
@@ -14,6 +15,8 @@ export interface ModelConfig {
   architecture: Architecture;
   endTokens: number[];
   tower?: TowerConfig;
+  /** How the checkpoint was saved. */
+  quantization?: Quantization;
 }
 
 export const tokenIds = z
@@ -63,7 +66,7 @@ const identity = z.looseObject({
   text_config: z.looseObject({ model_type: z.string().optional() }).nullish(),
   tie_word_embeddings: flag,
   eos_token_id: tokenIds,
-  quantization_config: z.null(unsupported('a quantised checkpoint')).optional(),
+  quantization_config: quantizationConfig.nullish(),
 });
 
 function familyOf(
@@ -102,6 +105,7 @@ export function readModelConfig(file: string): ModelConfig {
     modelType: raw.model_type,
     endTokens: [...raw.eos_token_id, ...c.eos_token_id],
     tower: readTower?.(raw, file),
+    quantization: raw.quantization_config ?? undefined,
     architecture: {
       vocabulary: c.vocab_size,
       hidden: c.hidden_size,

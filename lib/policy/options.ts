@@ -2,7 +2,14 @@
 
 import { z } from 'zod';
 import { toolSchema } from '../config/message-schema';
-import { lengthsAgree, loraKeys, modelKeys, samplingKeys, seed } from '../config/schema';
+import {
+  adapterKeys,
+  lengthsAgree,
+  modelKeys,
+  samplingKeys,
+  seed,
+  suitsType,
+} from '../config/schema';
 import type { DownloadProgress } from './model-files';
 
 export const abortSignal = z
@@ -70,10 +77,18 @@ export const scoreOptions = z.strictObject({
   adapter: z.boolean().default(true),
 });
 
-export const adapterOptions = z.strictObject({ ...loraKeys, seed: seed.default(1) });
+export const adapterOptions = z
+  .strictObject({ ...adapterKeys, seed: seed.default(1) })
+  .refine(...suitsType);
+
+/** bfloat16 halves the size, and rounds the smallest of the adapter's changes away. */
+export const mergeOptions = z.strictObject({
+  dtype: z.enum(['float32', 'bfloat16']).default('float32'),
+});
 
 export type EncodeOptions = z.input<typeof encodeOptions>;
 export type LoadOptions = z.input<typeof loadOptions>;
 export type SampleOptions = z.input<typeof sampleOptions>;
 export type ScoreOptions = z.input<typeof scoreOptions>;
+export type MergeOptions = z.input<typeof mergeOptions>;
 export type AdapterOptions = z.input<typeof adapterOptions>;

@@ -1,14 +1,16 @@
 import { validate } from '../config/validate';
+import { name } from '../config/values';
 import { addon, nativeCall } from '../native/addon';
 import type { Engine, Limits, WeightFiles } from '../native/types';
 import { InputError, show } from '../types/errors';
 import type { Message } from '../types/message';
 import type { Prompt, Sample, Scores, Sequence } from '../types/tokens';
+import { type AdapterConfig, adapterTargets, newAdapterConfig } from './adapter-config';
 import { readAdapterFolder, type StoredAdapter, writeAdapterFolder } from './adapter-folder';
 import { adaptable, type BaseModel, openBaseModel } from './base-model';
 import { currentName } from './families';
 import { choosePlacement, type Placement } from './hardware';
-import { type LoraConfig, loraTargets, newLoraConfig } from './lora-config';
+import { writeMergedFolder } from './merged-folder';
 import {
   type AdapterOptions,
   adapterOptions,
@@ -16,12 +18,15 @@ import {
   encodeOptions,
   type LoadOptions,
   loadOptions,
+  type MergeOptions,
+  mergeOptions,
   type SampleOptions,
   type ScoreOptions,
   sampleOptions,
   scoreOptions,
 } from './options';
 import { encodePrompt } from './prompt';
+import { withFourBitLayouts } from './quantised-checkpoint';
 import { findWeights } from './safetensors';
 import { Sampler } from './sampling';
 
@@ -40,15 +45,17 @@ export class Policy implements AsyncDisposable {
   readonly base: BaseModel;
   readonly #engine: Engine;
   readonly #sampler: Sampler;
-  #adapter?: LoraConfig;
+  readonly #weights: WeightFiles;
+  #adapter?: AdapterConfig;
   #disposed = false;
 
-  private constructor(base: BaseModel, engine: Engine, { dtype, device }: Placement) {
+  private constructor(base: BaseModel, weights: WeightFiles, { dtype, device }: Placement) {
     this.dtype = dtype;
     this.device = device;
     this.base = base;
-    this.#engine = engine;
-    this.#sampler = new Sampler(engine, base.tokenizer);
+    this.#weights = weights;
+    this.#engine = new (addon().Engine)();
+    this.#sampler = new Sampler(this.#engine, base.tokenizer);
   }
 
   /** `model` is a hub id or a folder in Hugging Face's format. */
@@ -67,13 +74,20 @@ export class Policy implements AsyncDisposable {
   ): Promise<Policy> {
     const placement = await choosePlacement(options);
     const adapter = options.adapter && readAdapterFolder(options.adapter, adaptable(base));
-    const weights = await findWeights(base.files);
-    for (const tensor of weights.tensors)
-      tensor.name = currentName(tensor.name, base.architecture.root);
+    const { architecture, quantization } = base;
+    const { origin, tensors } = await findWeights(base.files);
+    const renamed = tensors.map((tensor) => ({
+      ...tensor,
+      name: currentName(tensor.name, architecture.root),
+      nameInFile: tensor.name,
+    }));
+    const weights = { origin, tensors: withFourBitLayouts(renamed) };
     const limits = options.limitsFor?.(weights, placement) ?? {};
-    const policy = new Policy(base, new (addon().Engine)(), placement);
+    const policy = new Policy(base, weights, placement);
     try {
-      await nativeCall(policy.engine.load({ ...base.architecture, ...placement }, weights, limits));
+      await nativeCall(
+        policy.engine.load({ ...architecture, ...placement, quantization }, weights, limits),
+      );
       if (adapter) await policy.#install(adapter);
       return policy;
     } catch (error) {
@@ -157,8 +171,8 @@ export class Policy implements AsyncDisposable {
   async createAdapter(options: AdapterOptions = {}): Promise<void> {
     const checked = validate(adapterOptions, options, 'Policy.createAdapter');
     const layers = adaptable(this.base);
-    const config = newLoraConfig(checked, layers);
-    await nativeCall(this.engine.createAdapter(loraTargets(config, layers), checked.seed));
+    const config = newAdapterConfig(checked, layers);
+    await nativeCall(this.engine.createAdapter(adapterTargets(config, layers), checked.seed));
     this.#adapter = config;
   }
 
@@ -175,6 +189,16 @@ export class Policy implements AsyncDisposable {
       base_model_name_or_path: name,
       revision: commit,
     }));
+  }
+
+  /** Writes a model that does by itself what this one does with its adapter. This one is left as it is. */
+  async saveMerged(folder: string, options: MergeOptions = {}): Promise<void> {
+    const checked = validate(
+      mergeOptions.extend({ folder: name }),
+      { ...options, folder },
+      'Policy.saveMerged',
+    );
+    await writeMergedFolder(folder, this.engine, this.base.files, this.#weights, checked.dtype);
   }
 
   /** Frees the weights now: the garbage collector cannot see how large they are. */

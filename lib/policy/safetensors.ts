@@ -8,7 +8,7 @@ import { InputError } from '../types/errors';
 import { type ModelFiles, readOptionalJson, requireFile } from './model-files';
 
 const MAX_HEADER_BYTES = 100_000_000;
-const ELEMENT_BYTES: Record<string, number> = { F32: 4, F16: 2, BF16: 2 };
+const ELEMENT_BYTES: Record<string, number> = { F32: 4, F16: 2, BF16: 2, I8: 1, U8: 1 };
 
 const size = z.int().min(0);
 const headerSchema = z.record(
@@ -20,7 +20,7 @@ const indexSchema = z.object({
   weight_map: z.record(z.string(), z.string().regex(/^[^/]+$/, 'must be a file name')).optional(),
 });
 
-function readBytes(file: string, position: number, length: number): Buffer {
+export function readBytes(file: string, position: number, length: number): Buffer {
   const descriptor = fs.openSync(file, 'r');
   try {
     const bytes = Buffer.alloc(length);

@@ -4,8 +4,8 @@ import os from 'node:os';
 import { sum } from '../algorithms/statistics';
 import type { Settings } from '../config/schema';
 import type { Architecture, Limits, WeightFiles } from '../native/types';
+import { withAdapterDefaults } from '../policy/adapter-config';
 import type { Placement } from '../policy/hardware';
-import { withLoraDefaults } from '../policy/lora-config';
 import { groupSizeOf } from '../rollout/collector';
 import { InputError } from '../types/errors';
 
@@ -33,12 +33,11 @@ const MB = 2 ** 20;
 const RUNTIME_BYTES = 450 * MB;
 const SHARE_OF_MACHINE = 0.8;
 /** Larger ones are no faster. */
-const ROOMY = { batchTokens: 512, logitBytes: 64 * MB, featureBytes: 512 * MB };
+const ROOMY = { batchTokens: { cpu: 256, cuda: 512 }, logitBytes: 28 * MB, featureBytes: 512 * MB };
 const LEAST_BATCH_TOKENS = 32;
 /** Finished prefixes are kept in case they are asked for again, but only up to this. */
 const IDLE_CACHE_BYTES = 2048 * MB;
-/** A weight, its gradient, two moments, a transposed copy and the optimiser's scratch. */
-const COPIES_OF_ADAPTER = 6;
+const WEIGHT_BYTES = { int8: 1, nf4: 0.5625 };
 
 const gigabytes = (bytes: number): string => `${(bytes / 1e9).toFixed(2)} GB`;
 
@@ -55,24 +54,33 @@ function costsOf(
   const { hidden, intermediate, layers } = model;
   const queries = model.heads * model.headDim;
   const keys = model.kvHeads * model.headDim;
-  const { rank } = withLoraDefaults(settings.adapter);
-  const onCpu = device === 'cpu';
-  // The CPU keeps a bf16 checkpoint as it is, and to train it packs the transposes too.
-  const stored = weights.tensors.map(({ shape, dtype: saved }) => {
-    const isNarrow = dtype === 'bfloat16' || (onCpu && saved === 'BF16');
-    return shape.reduce((bytes, size) => bytes * size, isNarrow ? 2 : 4);
+  const adapter = withAdapterDefaults(settings.adapter);
+  const rank = adapter.type === 'lora' ? adapter.rank : 0;
+  const inputs = 5 * hidden + queries + intermediate;
+  const outputs = 2 * (hidden + keys + intermediate) + queries;
+  // OFT's rotations, their transposes and their gradients are each twice its parameters.
+  const [parameters, copies] =
+    adapter.type === 'oft' ? [(inputs * adapter.blockSize) / 2, 8] : [rank * (inputs + outputs), 3];
+  const moments = trains ? (settings.optimizer.type === 'adamw8bit' ? 0.5 : 2) : 0;
+  const stored = weights.tensors.map(({ name, shape, dtype: saved, fourBit }) => {
+    const wanted =
+      shape.length === 2 && !/embed|lm_head/.test(name) ? settings.quantization : undefined;
+    const quantization = fourBit ? 'nf4' : saved === 'I8' ? 'int8' : wanted;
+    // The CPU keeps a bf16 checkpoint as it is.
+    const isNarrow = dtype === 'bfloat16' || (device === 'cpu' && saved === 'BF16');
+    return shape.reduce(
+      (bytes, size) => bytes * size,
+      quantization ? WEIGHT_BYTES[quantization] : isNarrow ? 2 : 4,
+    );
   });
-  const adapter = 4 * layers * rank * (7 * hidden + 2 * queries + 2 * keys + 3 * intermediate);
-  const headNorms = model.qkNorm ? queries + keys : 0;
+  const headNorms = model.qkNorm ? queries + 2 * keys : 0;
   const layerTape =
-    4 * (2 * hidden + 2 * queries + 2 * keys + headNorms + 2 * intermediate + 7 * rank);
+    4 * (2 * hidden + 2 * queries + headNorms + 7 * rank) +
+    2 * intermediate * (dtype === 'bfloat16' ? 2 : 4);
   const kv = 4 * layers * 2 * keys;
-  const working = 3 * layerTape;
+  const working = 24 * (hidden + queries + keys + intermediate);
   return {
-    fixed:
-      RUNTIME_BYTES +
-      sum(stored) * (trains && onCpu ? 2 : 1) +
-      adapter * (trains ? COPIES_OF_ADAPTER : 3),
+    fixed: RUNTIME_BYTES + sum(stored) + 4 * layers * parameters * (copies + moments),
     kv,
     tape: layers * layerTape,
     working,
@@ -131,7 +139,7 @@ export function planMemory(
   room -= chunks * logitBytes + featureBytes;
   const fitsWhole = (tokens: number): boolean =>
     held(tokens) + (job.trains ? 1.25 * tokens * costs.tape : 0) <= room;
-  let { batchTokens } = ROOMY;
+  let batchTokens = ROOMY.batchTokens[placement.device];
   while (
     batchTokens > LEAST_BATCH_TOKENS &&
     (batchTokens > 128 ? !fitsWhole(batchTokens) : held(batchTokens) > room)

@@ -1,8 +1,8 @@
 /** Gets from a config to a loaded policy, making each check as early as it can be made. */
 
 import type { Settings } from '../config/schema';
+import { adapterTargets, newAdapterConfig } from '../policy/adapter-config';
 import { adaptable, openBaseModel } from '../policy/base-model';
-import { loraTargets, newLoraConfig } from '../policy/lora-config';
 import type { FetchOptions } from '../policy/model-files';
 import { Policy } from '../policy/policy';
 import type { Task } from '../rollout/task';
@@ -14,13 +14,13 @@ export async function loadPolicy(
   task: Task | undefined,
   { signal, onDownload, trains = false }: FetchOptions & { trains?: boolean },
 ): Promise<Policy> {
-  const { model, revision, dtype, device, adapter, images } = settings;
+  const { model, revision, dtype, device, adapter, images, quantization } = settings;
   const seen = task?.env && (await glimpse(task, task.env, settings, signal));
-  const base = await openBaseModel(model, { revision, images, signal, onDownload });
+  const base = await openBaseModel(model, { revision, images, quantization, signal, onDownload });
   const promptTokens = task ? await checkFit(task, seen, base, settings, signal) : 1;
   const job = { architecture: base.architecture, promptTokens, trains };
   const layers = adaptable(base);
-  loraTargets(newLoraConfig(adapter, layers), layers);
+  adapterTargets(newAdapterConfig(adapter, layers), layers);
   signal?.throwIfAborted();
   return Policy.withWeights(base, {
     dtype,

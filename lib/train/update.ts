@@ -12,7 +12,13 @@ type Attempt = MinibatchReport & OptimizerStep;
 function stepOptimizer({ engine }: Policy, { optimizer }: Settings): Promise<OptimizerStep> {
   const { learningRate, valueLearningRate, maxGradNorm, valueMaxGradNorm, eps, weightDecay } =
     optimizer;
-  const shared = { beta1: optimizer.betas[0], beta2: optimizer.betas[1], eps, weightDecay };
+  const shared = {
+    beta1: optimizer.betas[0],
+    beta2: optimizer.betas[1],
+    eps,
+    weightDecay,
+    eightBit: optimizer.type === 'adamw8bit',
+  };
   return nativeCall(
     engine.step(
       { ...shared, learningRate, maxGradNorm },

@@ -66,6 +66,12 @@ std::optional<VisionConfig> read_vision(const Argument& from) {
       .placeholder = static_cast<int32_t>(from["placeholder"].count())};
 }
 
+std::optional<FourBitLayout> read_four_bit(const Argument& from) {
+  if (from.absent()) return std::nullopt;
+  return FourBitLayout{from["blockSize"].count(), from["nestedBlockSize"].count(),
+                       from["nestedOffset"].float32()};
+}
+
 Extent read_extent(const Argument& from) { return {from["height"].count(), from["width"].count()}; }
 
 }  // namespace
@@ -107,10 +113,14 @@ DecoderConfig read_config(const Argument& from) {
           .rope_frequencies = from["ropeFrequencies"].float32s(),
           .rope_axes = from["ropeAxes"].int32s(),
           .rope_scale = from["ropeScale"].float32(),
-          .dtype = from["dtype"].text() == "bfloat16" ? at::kBFloat16 : at::kFloat,
+          .dtype = read_dtype(from["dtype"]),
           .device = read_device(from["device"]),
           .root = from["root"].text(),
-          .vision = read_vision(from["vision"])};
+          .vision = read_vision(from["vision"]),
+          .quantisation =
+              from["quantization"].absent()
+                  ? Quantisation::kNone
+                  : read_choice<Quantisation>(from["quantization"], {"none", "int8", "nf4"})};
 }
 
 Limits read_limits(const Argument& from) {
@@ -129,17 +139,38 @@ WeightFiles read_weight_files(const Argument& from) {
   const auto tensors = from["tensors"].list([](const Argument& each) {
     return std::pair{each["name"].text(),
                      StoredTensor{each["file"].text(), each["dtype"].text(),
-                                  each["shape"].list(&Argument::count), each["offset"].count()}};
+                                  each["shape"].list(&Argument::count), each["offset"].count(),
+                                  read_four_bit(each["fourBit"])}};
   });
   return {from["origin"].text(), {tensors.begin(), tensors.end()}};
 }
 
-LoraTargets read_lora_targets(const Argument& from) {
-  const auto targets = from.list([](const Argument& each) {
-    return std::pair{each["module"].text(),
-                     LoraTarget{each["rank"].count(), each["scale"].float32()}};
+AdapterTargets read_adapter_targets(const Argument& from) {
+  const auto by_module = [&](const auto& read) {
+    const auto all = from["modules"].list(
+        [&](const Argument& each) { return std::pair{each["module"].text(), read(each)}; });
+    return std::map(all.begin(), all.end());
+  };
+  if (from["type"].text() == "lora") {
+    return by_module([](const Argument& each) {
+      return LoraTarget{each["rank"].count(), each["scale"].float32()};
+    });
+  }
+  OftTarget target{
+      from["blockSize"].count(), from["blockCount"].count(), from["shared"].boolean(), {}};
+  if (!from["series"].absent()) target.series = from["series"].list(&Argument::float32);
+  return by_module([&](const Argument&) { return target; });
+}
+
+std::vector<WantedTensor> read_wanted_tensors(const Argument& from) {
+  return from.list([](const Argument& each) {
+    return WantedTensor{each["name"].text(), each["savedAs"].text(),
+                        each["shape"].list(&Argument::count)};
   });
-  return {targets.begin(), targets.end()};
+}
+
+at::ScalarType read_dtype(const Argument& from) {
+  return from.text() == "bfloat16" ? at::kBFloat16 : at::kFloat;
 }
 
 SampleSettings read_sample_settings(const Argument& from) {
@@ -182,7 +213,8 @@ AdamWSettings read_adamw(const Argument& from) {
           .beta2 = from["beta2"].number(),
           .eps = from["eps"].number(),
           .weight_decay = from["weightDecay"].number(),
-          .max_grad_norm = from["maxGradNorm"].number()};
+          .max_grad_norm = from["maxGradNorm"].number(),
+          .eight_bit = from["eightBit"].flag()};
 }
 
 GaeInput read_gae_input(const Argument& from) {
@@ -234,6 +266,11 @@ Napi::Value to_js(Napi::Env env, const StepResult& result) {
 Napi::Value to_js(Napi::Env env, const GaeOutput& output) {
   return object(env, {{"advantages", typed_array(env, output.advantages)},
                       {"returns", typed_array(env, output.returns)}});
+}
+
+Napi::Value to_js(Napi::Env env, const Footprint& footprint) {
+  return object(env, {{"layerWeightBytes", to_js(env, footprint.layer_weight_bytes)},
+                      {"optimizerBytes", to_js(env, footprint.optimiser_bytes)}});
 }
 
 Napi::Value to_js(Napi::Env env, int64_t count) {

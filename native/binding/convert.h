@@ -20,7 +20,9 @@ class PromptReader {
 DecoderConfig read_config(const Argument& from);
 Limits read_limits(const Argument& from);
 WeightFiles read_weight_files(const Argument& from);
-LoraTargets read_lora_targets(const Argument& from);
+AdapterTargets read_adapter_targets(const Argument& from);
+std::vector<WantedTensor> read_wanted_tensors(const Argument& from);
+at::ScalarType read_dtype(const Argument& from);
 SampleSettings read_sample_settings(const Argument& from);
 std::vector<ScoredSequence> read_sequences(const Argument& from);
 PassOptions read_pass_options(const Argument& from);
@@ -34,6 +36,7 @@ Napi::Value to_js(Napi::Env env, const PerToken& outputs);
 Napi::Value to_js(Napi::Env env, const MicroBatch& batch);
 Napi::Value to_js(Napi::Env env, const StepResult& result);
 Napi::Value to_js(Napi::Env env, const GaeOutput& output);
+Napi::Value to_js(Napi::Env env, const Footprint& footprint);
 Napi::Value to_js(Napi::Env env, int64_t count);
 
 // Holds a job's result until the JavaScript thread asks for it.

@@ -15,6 +15,8 @@ Napi::Function EngineHandle::define(Napi::Env env) {
        InstanceMethod("createAdapter", &EngineHandle::create_adapter),
        InstanceMethod("loadAdapter", &EngineHandle::load_adapter),
        InstanceMethod("save", &EngineHandle::save),
+       InstanceMethod("saveMerged", &EngineHandle::save_merged),
+       InstanceMethod("footprint", &EngineHandle::footprint),
        InstanceMethod("setTokenBytes", &EngineHandle::set_token_bytes),
        InstanceMethod("sample", &EngineHandle::sample),
        InstanceMethod("abort", &EngineHandle::abort), InstanceMethod("score", &EngineHandle::score),
@@ -59,6 +61,7 @@ Napi::Value EngineHandle::load(const Napi::CallbackInfo& info) {
               limits = read_limits({info[2], "limits"})] {
     TORCH_CHECK(!state->engine, "This engine has a model already.");
     state->engine = std::make_unique<Engine>(config, weights, limits);
+    release_unused_memory();
     return ToJs{};
   };
   return queue_->submit(info.Env(), std::move(job));
@@ -76,14 +79,14 @@ Napi::Value EngineHandle::dispose(const Napi::CallbackInfo& info) {
 }
 
 Napi::Value EngineHandle::create_adapter(const Napi::CallbackInfo& info) {
-  return run(info.Env(), [targets = read_lora_targets({info[0], "targets"}),
+  return run(info.Env(), [targets = read_adapter_targets({info[0], "targets"}),
                           seed = Argument(info[1], "seed").count()](Engine& engine) {
     engine.create_adapter(targets, seed);
   });
 }
 
 Napi::Value EngineHandle::load_adapter(const Napi::CallbackInfo& info) {
-  return run(info.Env(), [targets = read_lora_targets({info[0], "targets"}),
+  return run(info.Env(), [targets = read_adapter_targets({info[0], "targets"}),
                           weights = read_weight_files({info[1], "weights"})](Engine& engine) {
     engine.load_adapter(targets, weights);
   });
@@ -98,6 +101,20 @@ Napi::Value EngineHandle::save(const Napi::CallbackInfo& info) {
     write_safetensors(adapter_file, engine.adapter_parameters().*tensors);
     write_safetensors(value_head_file, engine.value_parameters().*tensors);
   });
+}
+
+Napi::Value EngineHandle::save_merged(const Napi::CallbackInfo& info) {
+  const Argument options(info[0], "options");
+  return run(info.Env(),
+             [weights = read_weight_files(options["weights"]),
+              wanted = read_wanted_tensors(options["tensors"]),
+              dtype = read_dtype(options["dtype"]), file = options["file"].text()](Engine& engine) {
+               write_safetensors(file, engine.merge(weights, wanted, dtype));
+             });
+}
+
+Napi::Value EngineHandle::footprint(const Napi::CallbackInfo& info) {
+  return run(info.Env(), [](Engine& engine) { return engine.footprint(); });
 }
 
 Napi::Value EngineHandle::set_token_bytes(const Napi::CallbackInfo& info) {

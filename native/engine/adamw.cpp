@@ -1,29 +1,48 @@
 #include "engine/adamw.h"
 
 namespace thoughtloop {
+namespace {
+
+constexpr int64_t kLeastForEightBit = 4096;
+
+// A CPU works through the parameters in pieces that stay in its cache.
+int64_t piece_size(const Parameters& parameters) {
+  return int64_t{1} << (parameters.values.is_cpu() ? 17 : 25);
+}
+
+}  // namespace
 
 double gradient_norm(const Parameters& parameters) {
   // Sum is the reduction that ATen takes in a cascade; its norm drifts over millions of terms.
-  auto squares = allocate(parameters.grads.sizes(), parameters.grads.device());
-  return std::sqrt(at::mul_out(squares, parameters.grads, parameters.grads).sum().item<double>());
+  std::vector<at::Tensor> sums;
+  for (const auto& piece : parameters.grads.split(piece_size(parameters)))
+    sums.push_back(piece.square().sum());
+  return std::sqrt(at::stack(sums).sum().item<double>());
 }
 
 void AdamW::step(const Parameters& parameters, double norm, const AdamWSettings& s) {
-  const auto& values = parameters.values;
-  const auto& grads = parameters.grads;
-  const auto like_values = [&] { return allocate(values.sizes(), values.device()); };
+  const int64_t count = parameters.values.numel();
   if (steps_ == 0) {
-    mean_ = like_values().zero_();
-    mean_square_ = like_values().zero_();
+    const bool eight_bit = s.eight_bit && count >= kLeastForEightBit;
+    mean_.emplace(count, parameters.values.device(), eight_bit, true);
+    mean_square_.emplace(count, parameters.values.device(), eight_bit, false);
   }
   const auto steps = static_cast<double>(++steps_);
-  if (const double clip = s.max_grad_norm / (norm + 1e-6); clip < 1) grads.mul_(clip);
-  if (s.weight_decay != 0) values.mul_(1 - s.learning_rate * s.weight_decay);
-  mean_.lerp_(grads, 1 - s.beta1);
-  mean_square_.mul_(s.beta2).addcmul_(grads, grads, 1 - s.beta2);
-  auto spread = like_values();
-  at::sqrt_out(spread, mean_square_).div_(std::sqrt(1 - std::pow(s.beta2, steps))).add_(s.eps);
-  values.addcdiv_(mean_, spread, -s.learning_rate / (1 - std::pow(s.beta1, steps)));
+  for (int64_t first = 0; first < count; first += piece_size(parameters)) {
+    const int64_t size = std::min(piece_size(parameters), count - first);
+    const auto values = parameters.values.narrow(0, first, size),
+               grads = parameters.grads.narrow(0, first, size);
+    if (const double clip = s.max_grad_norm / (norm + 1e-6); clip < 1) grads.mul_(clip);
+    if (s.weight_decay != 0) values.mul_(1 - s.learning_rate * s.weight_decay);
+    const auto mean = mean_->read(first, size).lerp_(grads, 1 - s.beta1);
+    const auto mean_square =
+        mean_square_->read(first, size).mul_(s.beta2).addcmul_(grads, grads, 1 - s.beta2);
+    const auto spread =
+        mean_square.sqrt().div_(std::sqrt(1 - std::pow(s.beta2, steps))).add_(s.eps);
+    values.addcdiv_(mean, spread, -s.learning_rate / (1 - std::pow(s.beta1, steps)));
+    mean_->write(first, mean);
+    mean_square_->write(first, mean_square);
+  }
 }
 
 }  // namespace thoughtloop

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "engine/moment.h"
 #include "model/parameters.h"
 
 namespace thoughtloop {
@@ -10,7 +11,8 @@ struct AdamWSettings {
   double beta2;
   double eps;
   double weight_decay;
-  double max_grad_norm;  // Infinity clips nothing.
+  double max_grad_norm;    // Infinity clips nothing.
+  bool eight_bit = false;  // The first step decides. Few parameters stay float32 in any case.
 };
 
 double gradient_norm(const Parameters& parameters);
@@ -21,10 +23,12 @@ class AdamW {
   // `norm` is that of the gradients, and must be finite.
   void step(const Parameters& parameters, double norm, const AdamWSettings& settings);
 
+  int64_t state_bytes() const { return mean_ ? mean_->bytes() + mean_square_->bytes() : 0; }
+
  private:
   int64_t steps_ = 0;
-  at::Tensor mean_;
-  at::Tensor mean_square_;
+  std::optional<Moment> mean_;
+  std::optional<Moment> mean_square_;
 };
 
 }  // namespace thoughtloop

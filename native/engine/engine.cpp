@@ -23,13 +23,13 @@ void Engine::install(Adapter adapter, ValueHead value_head) {
   adapter_optimiser_ = value_optimiser_ = {};
 }
 
-void Engine::create_adapter(const LoraTargets& targets, uint64_t seed) {
+void Engine::create_adapter(const AdapterTargets& targets, uint64_t seed) {
   Adapter adapter(model_.decoder.config, targets);
   adapter.initialise(seed);
   install(std::move(adapter), ValueHead(model_.decoder.config));
 }
 
-void Engine::load_adapter(const LoraTargets& targets, const WeightSource& source) {
+void Engine::load_adapter(const AdapterTargets& targets, const WeightSource& source) {
   Adapter adapter(model_.decoder.config, targets);
   adapter.load(source);
   ValueHead value_head(model_.decoder.config);
@@ -66,8 +66,7 @@ void Engine::open_pass(std::vector<ScoredSequence> sequences, PassOptions option
   options.gradients = true;
   // They would go with the coming change of weights, and the pass can use their memory.
   sampler_.forget_idle();
-  model_.decoder.prepare_backward();
-  if (model_.trains_tower()) model_.tower->prepare_backward();
+
   pass_.emplace(model_, std::move(sequences), options);
   pass_tokens_ += pass_->tokens_computed();
 }
@@ -78,7 +77,9 @@ Pass& Engine::pass() {
 }
 
 void Engine::close_pass() {
-  if (pass_ && !pass_->done()) clear_gradients();
+  if (!pass_) return;
+  model_.adapter->settle_gradients();
+  if (!pass_->done()) clear_gradients();
   pass_.reset();
 }
 

@@ -3,6 +3,7 @@
 #include "engine/adamw.h"
 #include "engine/pass.h"
 #include "engine/sampler.h"
+#include "model/merge.h"
 
 namespace thoughtloop {
 
@@ -10,6 +11,11 @@ struct StepResult {
   double grad_norm;  // Before clipping, as is the next.
   double value_grad_norm;
   bool applied;  // False if either was not finite: then no weight changed.
+};
+
+struct Footprint {
+  int64_t layer_weight_bytes;
+  int64_t optimiser_bytes;
 };
 
 // One model with its sampler and optimiser. It keeps the rule that ties them together: weights
@@ -21,8 +27,8 @@ class Engine {
 
   // Each replaces the adapter and starts the value head and the optimiser afresh. A load that
   // fails changes nothing. `source` may hold a value head too.
-  void create_adapter(const LoraTargets& targets, uint64_t seed);
-  void load_adapter(const LoraTargets& targets, const WeightSource& source);
+  void create_adapter(const AdapterTargets& targets, uint64_t seed);
+  void load_adapter(const AdapterTargets& targets, const WeightSource& source);
 
   // Outputs for every reply token, in the order of `sequences`.
   PerToken score(std::vector<ScoredSequence> sequences, float temperature, bool use_adapter);
@@ -40,6 +46,17 @@ class Engine {
   const Parameters& adapter_parameters() const;
   const Parameters& value_parameters() const { return model_.value_head.parameters; }
   Sampler& sampler() { return sampler_; }
+
+  // `source` is the checkpoint that was loaded.
+  NamedTensors merge(const WeightSource& source, const std::vector<WantedTensor>& wanted,
+                     at::ScalarType dtype) const {
+    return merged_tensors(model_.decoder.config, source,
+                          model_.adapter ? &*model_.adapter : nullptr, wanted, dtype);
+  }
+
+  Footprint footprint() const {
+    return {model_.decoder.layer_weight_bytes(), adapter_optimiser_.state_bytes()};
+  }
 
   // How many tokens have passed forward through the model, in sampling and in passes.
   int64_t tokens_computed() const { return sampler_.tokens_computed() + pass_tokens_; }

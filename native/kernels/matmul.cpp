@@ -79,4 +79,44 @@ void add_product(const at::Tensor& c, const at::Tensor& a, const at::Tensor& b) 
   }
 }
 
+at::Tensor block_product(const at::Tensor& x, const at::Tensor& blocks, const at::Tensor& sum) {
+  const int64_t rows = x.size(0), count = blocks.size(0), size = blocks.size(1);
+  const auto* kernels = fast_kernels(x.device());
+  if (!kernels) {
+    const auto y = at::einsum("rbi,bio->rbo", {x.unflatten(1, {count, size}), blocks}).flatten(1);
+    return sum.defined() ? sum.add_(y) : y;
+  }
+  auto y = sum.defined() ? sum : allocate(x.sizes(), at::kCPU);
+  const Rows from(x), by(blocks), to(y);
+  at::parallel_for(0, divide_up(rows, kTaskRows) * count, 1, [&](int64_t first, int64_t last) {
+    for (int64_t task = first; task < last; ++task) {
+      const int64_t row = task / count * kTaskRows, block = task % count;
+      kernels->product({from[row] + block * size, from.stride, 1, by[block], size,
+                        to[row] + block * size, to.stride, std::min(kTaskRows, rows - row), size,
+                        size, sum.defined()});
+    }
+  });
+  return y;
+}
+
+void add_diagonal_blocks(const at::Tensor& blocks, const at::Tensor& x, const at::Tensor& y) {
+  const int64_t rows = x.size(0), count = blocks.size(0), size = blocks.size(1);
+  const auto* kernels = fast_kernels(x.device());
+  if (!kernels) {
+    blocks.add_(
+        at::einsum("rbi,rbo->bio", {x.unflatten(1, {count, size}), y.unflatten(1, {count, size})}));
+    return;
+  }
+  const Rows left(x), right(y), to(blocks);
+  at::parallel_for(0, count, 1, [&](int64_t first, int64_t last) {
+    for (int64_t row = 0; row < rows; row += kInnerBlock) {
+      for (int64_t block = first; block < last; ++block) {
+        kernels->product({left[row] + block * size, 1, left.stride, right[row] + block * size,
+                          right.stride, to[block], size, size, size,
+                          std::min(kInnerBlock, rows - row), true});
+      }
+    }
+  });
+}
+
 }  // namespace thoughtloop

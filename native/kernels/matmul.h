@@ -13,4 +13,11 @@ at::Tensor product_of(const at::Tensor& a, const at::Tensor& b);
 // c += a * b
 void add_product(const at::Tensor& c, const at::Tensor& a, const at::Tensor& b);
 
+// x [rows, count * size] times the block-diagonal matrix of `blocks` [count, size, size]. The
+// result is added to `sum` if that is defined.
+at::Tensor block_product(const at::Tensor& x, const at::Tensor& blocks, const at::Tensor& sum = {});
+
+// Adds the diagonal blocks of x^T * y to `blocks`.
+void add_diagonal_blocks(const at::Tensor& blocks, const at::Tensor& x, const at::Tensor& y);
+
 }  // namespace thoughtloop

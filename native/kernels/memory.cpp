@@ -2,6 +2,9 @@
 
 #include <ATen/EmptyTensor.h>
 #include <sys/mman.h>
+#ifdef __GLIBC__
+#include <malloc.h>
+#endif
 
 #include <map>
 #include <mutex>
@@ -110,6 +113,11 @@ at::Tensor select_rows(const at::Tensor& matrix, const at::Tensor& rows) {
   return at::index_select_out(selected, matrix, 0, rows);
 }
 
-void release_unused_memory() { Arena::instance().release(); }
+void release_unused_memory() {
+  Arena::instance().release();
+#ifdef __GLIBC__
+  malloc_trim(0);
+#endif
+}
 
 }  // namespace thoughtloop

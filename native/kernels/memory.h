@@ -11,7 +11,7 @@ at::Tensor allocate(at::IntArrayRef sizes, at::Device device, at::ScalarType dty
 // The given rows of a matrix, in the arena.
 at::Tensor select_rows(const at::Tensor& matrix, const at::Tensor& rows);
 
-// Hands the arena's free pages back to the system.
+// Hands the arena's and the heap's free pages back to the system.
 void release_unused_memory();
 
 template <typename Number>

@@ -1,5 +1,7 @@
 #include "kernels/packed_weight.h"
 
+#include <bit>
+
 #include "kernels/dispatch.h"
 #include "kernels/memory.h"
 
@@ -8,6 +10,7 @@ namespace {
 
 using cpu::Arithmetic;
 using cpu::kPanelWidth;
+using cpu::Storage;
 
 at::Tensor multiply_reference(const at::Tensor& x, const at::Tensor& matrix,
                               const at::Tensor& addend) {
@@ -19,20 +22,32 @@ at::Tensor multiply_reference(const at::Tensor& x, const at::Tensor& matrix,
   return addend.defined() ? y.add_(addend) : y;
 }
 
-Arithmetic choose_arithmetic(const at::Tensor& weight, at::ScalarType dtype) {
+Arithmetic choose_arithmetic(Storage storage, at::ScalarType dtype) {
   if (dtype == at::kBFloat16 && kernel_set().has_bf16) return Arithmetic::kBf16;
-  // Widening in registers loses nothing and halves what decoding reads from memory.
-  const bool narrow = dtype == at::kBFloat16 || weight.scalar_type() == at::kBFloat16;
-  return narrow ? Arithmetic::kWidenedBf16 : Arithmetic::kFloat32;
+  return storage == Storage::kBf16 ? Arithmetic::kWidenedBf16 : Arithmetic::kFloat32;
 }
 
-at::ScalarType storage_type(Arithmetic arithmetic) {
-  return arithmetic == Arithmetic::kFloat32 ? at::kFloat : at::kBFloat16;
+int64_t whole_blocks(int64_t inputs) {
+  return divide_up(inputs, cpu::kInputBlock) * cpu::kInputBlock;
 }
 
-template <typename Action>
-void with_element_type(Arithmetic arithmetic, const Action& action) {
-  arithmetic == Arithmetic::kFloat32 ? action(float{}) : action(at::BFloat16{});
+// From plain rows to [panels][words][32], in 32-bit words and padded with zeros.
+at::Tensor into_panels(const at::Tensor& matrix, int64_t words) {
+  const auto source = matrix.contiguous();
+  const int64_t outputs = source.size(0), row_bytes = source.size(1) * source.element_size();
+  auto panels = allocate({divide_up(outputs, kPanelWidth), words, kPanelWidth}, at::kCPU).zero_();
+  const Rows to(panels);
+  parallel_tasks(panels.size(0), [&](int64_t panel) {
+    for (int64_t lane = 0; lane < std::min(kPanelWidth, outputs - panel * kPanelWidth); ++lane) {
+      const char* row = static_cast<const char*>(source.const_data_ptr()) +
+                        (panel * kPanelWidth + lane) * row_bytes;
+      float* word = to[panel] + lane;
+      for (int64_t at = 0; at + 4 <= row_bytes; at += 4, word += kPanelWidth)
+        std::memcpy(word, row + at, 4);
+      std::memcpy(word, row + row_bytes / 4 * 4, row_bytes % 4);
+    }
+  });
+  return panels;
 }
 
 struct Task {
@@ -57,123 +72,129 @@ std::vector<Task> cut_into_tasks(int64_t rows, int64_t panels) {
   return tasks;
 }
 
-// Neighbouring inputs share a 32-bit word when they are bf16.
-template <typename Element>
-constexpr uint64_t kPerWord = 4 / sizeof(Element);
-
 }  // namespace
 
-PackedWeight::PackedWeight(int64_t outputs, int64_t inputs, Arithmetic arithmetic)
-    : outputs_(outputs),
-      inputs_(inputs),
-      arithmetic_(arithmetic),
-      data_(allocate({divide_up(outputs, kPanelWidth),
-                      divide_up(inputs, cpu::kInputBlock) * cpu::kInputBlock, kPanelWidth},
-                     at::kCPU, storage_type(arithmetic))) {}
-
-template <typename Element, typename Source>
-void PackedWeight::pack(const Source& element_at) {
-  Element* const panels = data_.data_ptr<Element>();
-  const int64_t padded_inputs = data_.size(1);
-  parallel_tasks(data_.size(0), [&](int64_t panel) {
-    Element* to = panels + panel * padded_inputs * kPanelWidth;
-    for (int64_t word = 0; word < padded_inputs; word += kPerWord<Element>) {
-      for (int64_t output = panel * kPanelWidth; output < (panel + 1) * kPanelWidth; ++output) {
-        for (int64_t input = word; input < word + int64_t{kPerWord<Element>}; ++input) {
-          *to++ = output < outputs_ && input < inputs_ ? element_at(output, input) : Element{};
-        }
-      }
-    }
-  });
-}
-
-template <typename Element>
-auto PackedWeight::reader() const {
-  return [data = data_.const_data_ptr<Element>(), panel_size = data_.stride(0)](uint64_t output,
-                                                                                uint64_t input) {
-    const uint64_t word = input / kPerWord<Element> * kPanelWidth + output % kPanelWidth;
-    return data[output / kPanelWidth * panel_size + word * kPerWord<Element> +
-                input % kPerWord<Element>];
-  };
-}
-
-PackedWeight::PackedWeight(const at::Tensor& weight, Arithmetic arithmetic)
-    : PackedWeight(weight.size(0), weight.size(1), arithmetic) {
-  const auto source = weight.to(storage_type(arithmetic)).contiguous();
-  with_element_type(arithmetic, [&]<typename Element>(Element) {
-    pack<Element>([from = source.const_data_ptr<Element>(), stride = inputs_](
-                      int64_t output, int64_t input) { return from[output * stride + input]; });
-  });
-}
-
 PackedWeight::PackedWeight(const at::Tensor& weight, at::ScalarType dtype, at::Device device)
-    : outputs_(weight.size(0)), inputs_(weight.size(1)) {
-  if (fast_kernels(device)) {
-    *this = PackedWeight(weight, choose_arithmetic(weight, dtype));
-  } else {
+    : outputs_(weight.size(0)), inputs_(weight.size(1)), dtype_(dtype) {
+  // Widening in registers loses nothing and halves what decoding reads from memory.
+  const bool narrow = dtype == at::kBFloat16 || weight.scalar_type() == at::kBFloat16;
+  storage_ = narrow ? Storage::kBf16 : Storage::kFloat32;
+  if (!fast_kernels(device)) {
     data_ = weight.to(device, dtype);
+    return;
   }
+  arithmetic_ = choose_arithmetic(storage_, dtype);
+  data_ = into_panels(weight.to(narrow ? at::kBFloat16 : at::kFloat),
+                      whole_blocks(inputs_) / static_cast<int64_t>(storage_));
 }
 
-void PackedWeight::prepare_backward() {
-  if (!arithmetic_ || transpose_) return;
-  PackedWeight transpose(inputs_, outputs_, *arithmetic_);
-  with_element_type(*arithmetic_, [&]<typename Element>(Element) {
-    transpose.pack<Element>(
-        [read = reader<Element>()](int64_t input, int64_t output) { return read(output, input); });
-  });
-  transpose_ = std::make_unique<PackedWeight>(std::move(transpose));
+PackedWeight::PackedWeight(const Quantised& weight, at::ScalarType dtype, at::Device device)
+    : outputs_(weight.codes.size(0)),
+      inputs_(weight.codes.size(1)),
+      dtype_(dtype),
+      storage_(weight.codebook.defined() ? Storage::kFourBit : Storage::kInt8) {
+  const bool four_bit = storage_ == Storage::kFourBit;
+  if (four_bit) codebook_ = weight.codebook.to(device).contiguous();
+  const auto bytes = four_bit ? join_nibbles(weight.codes) : weight.codes;
+  if (!fast_kernels(device)) {
+    data_ = bytes.to(device);
+    scales_ = weight.scales.to(device);
+    return;
+  }
+  arithmetic_ = choose_arithmetic(storage_, dtype);
+  // The kernel wants the first of two codes in the low half.
+  data_ = into_panels(four_bit ? bytes * 16 + bytes.bitwise_right_shift(4) : bytes,
+                      whole_blocks(inputs_) / static_cast<int64_t>(storage_));
+  const uint64_t run = inputs_ / weight.scales.size(1);
+  TORCH_INTERNAL_ASSERT(weight.scales.size(1) == 1 || std::has_single_bit(run));
+  scale_shift_ = std::bit_width(run - 1);
+  scales_ = into_panels(weight.scales, ((whole_blocks(inputs_) - 1) >> scale_shift_) + 1);
 }
 
-at::Tensor PackedWeight::multiply(const at::Tensor& x, const at::Tensor& addend) const {
-  TORCH_INTERNAL_ASSERT(x.size(1) == inputs_);
-  if (!arithmetic_) return multiply_reference(x, data_.t(), addend);
+at::Tensor PackedWeight::plain(int64_t first_output, int64_t count) const {
+  const auto part = data_.narrow(0, first_output, count);
+  if (!scales_.defined()) return part;
+  const Quantised quantised{codebook_.defined() ? split_nibbles(part, inputs_) : part,
+                            scales_.narrow(0, first_output, count), codebook_};
+  return quantised.dequantise().to(dtype_);
+}
 
-  const int64_t rows = x.size(0);
-  auto y = allocate({rows, outputs_}, at::kCPU);
-  if (rows == 0) return y;
+void PackedWeight::run(const at::Tensor& y, const at::Tensor& x, const at::Tensor& addend,
+                       int64_t first_panel, bool transposed) const {
+  if (x.size(0) == 0) return;
   const Rows x_rows(x), y_rows(y);
   const float* added = addend.defined() ? Rows(addend).first : nullptr;
   const int64_t added_stride = added && addend.dim() == 2 ? addend.stride(0) : 0;
-
-  const auto tasks = cut_into_tasks(rows, data_.size(0));
+  const cpu::PackedMatrix weight{.words = Rows(data_)[first_panel],
+                                 .storage = storage_,
+                                 .input_blocks = divide_up(inputs_, cpu::kInputBlock),
+                                 .scales = scales_.defined() ? Rows(scales_)[first_panel] : nullptr,
+                                 .scale_rows = scales_.defined() ? scales_.size(1) : 0,
+                                 .scale_shift = scale_shift_,
+                                 .codebook = codebook_.defined() ? Rows(codebook_).first : nullptr};
+  const auto tasks = cut_into_tasks(x.size(0), divide_up(y.size(1), kPanelWidth));
   const auto* kernels = kernel_set().table;
-  const void* weight = data_.const_data_ptr();
-  parallel_tasks(std::ssize(tasks), [&](int64_t task) {
-    const auto [row, last_row, first_panel, last_panel] = tasks[task];
-    kernels->packed_product({.x = x_rows[row],
+  parallel_tasks(std::ssize(tasks), [&](int64_t index) {
+    const Task& task = tasks[index];
+    kernels->packed_product({.x = x_rows[task.first_row],
                              .x_stride = x_rows.stride,
-                             .rows = last_row - row,
-                             .inputs = inputs_,
+                             .rows = task.last_row - task.first_row,
+                             .inputs = x.size(1),
                              .weight = weight,
+                             .transposed = transposed,
                              .arithmetic = *arithmetic_,
-                             .first_output = first_panel * kPanelWidth,
-                             .last_output = std::min(outputs_, last_panel * kPanelWidth),
-                             .addend = added ? added + row * added_stride : nullptr,
+                             .first_output = task.first_panel * kPanelWidth,
+                             .last_output = std::min(y.size(1), task.last_panel * kPanelWidth),
+                             .addend = added ? added + task.first_row * added_stride : nullptr,
                              .addend_stride = added_stride,
-                             .y = y_rows[row],
+                             .y = y_rows[task.first_row],
                              .y_stride = y_rows.stride},
-                            thread_scratch(cpu::kMaxBlockRows * cpu::kMaxBlockInputs));
+                            thread_scratch(cpu::kPackedProductScratch));
   });
+}
+
+at::Tensor PackedWeight::multiply(const at::Tensor& x, const at::Tensor& addend) const {
+  if (!arithmetic_) return multiply_reference(x, plain(0, outputs_).t(), addend);
+  auto y = allocate({x.size(0), outputs_}, at::kCPU);
+  multiply_into(y, 0, x, addend);
   return y;
 }
 
-at::Tensor PackedWeight::multiply_backward(const at::Tensor& y) const {
-  if (!arithmetic_) return multiply_reference(y, data_, {});
-  TORCH_INTERNAL_ASSERT(transpose_);
-  return transpose_->multiply(y);
+void PackedWeight::multiply_into(const at::Tensor& y, int64_t first_output, const at::Tensor& x,
+                                 const at::Tensor& addend) const {
+  TORCH_INTERNAL_ASSERT(x.size(1) == inputs_ && first_output + y.size(1) <= outputs_);
+  const int64_t count = y.size(1), skipped = first_output % kPanelWidth;
+  if (!arithmetic_) {
+    y.copy_(multiply_reference(x, plain(first_output, count).t(), addend));
+  } else if (skipped == 0) {
+    run(y, x, addend, first_output / kPanelWidth, false);
+  } else {
+    const auto wider = allocate({x.size(0), skipped + count}, at::kCPU);
+    run(wider, x, {}, first_output / kPanelWidth, false);
+    y.copy_(wider.narrow(1, skipped, count));
+    if (addend.defined()) y.add_(addend);
+  }
+}
+
+at::Tensor PackedWeight::multiply_backward(const at::Tensor& y, int64_t first_output) const {
+  TORCH_INTERNAL_ASSERT(first_output + y.size(1) <= outputs_);
+  if (!arithmetic_) return multiply_reference(y, plain(first_output, y.size(1)), {});
+  const int64_t skipped = first_output % kPanelWidth;
+  auto x = allocate({y.size(0), inputs_}, at::kCPU);
+  run(x, skipped == 0 ? y : at::constant_pad_nd(y, {skipped, 0}), {}, first_output / kPanelWidth,
+      true);
+  return x;
 }
 
 at::Tensor PackedWeight::rows(const std::vector<int32_t>& ids) const {
-  if (!arithmetic_) return data_.index_select(0, to_tensor(ids, data_.device())).to(at::kFloat);
-  auto result = allocate({std::ssize(ids), inputs_}, at::kCPU);
-  const Rows to(result);
-  with_element_type(*arithmetic_, [&]<typename Element>(Element) {
-    parallel_rows(result, [&, read = reader<Element>()](int64_t row) {
-      for (int64_t input = 0; input < inputs_; ++input) to[row][input] = read(ids[row], input);
-    });
-  });
-  return result;
+  TORCH_INTERNAL_ASSERT(!scales_.defined());
+  const auto wanted = to_tensor(ids, data_.device());
+  if (!arithmetic_) return data_.index_select(0, wanted).to(at::kFloat);
+  const auto words = data_.view(at::kInt).transpose(1, 2).index(
+      {wanted.floor_divide(kPanelWidth), wanted % kPanelWidth});
+  const auto numbers =
+      words.contiguous().view(storage_ == Storage::kBf16 ? at::kBFloat16 : at::kFloat);
+  return allocate({std::ssize(ids), inputs_}, at::kCPU).copy_(numbers.narrow(1, 0, inputs_));
 }
 
 }  // namespace thoughtloop

@@ -1,46 +1,51 @@
 #pragma once
 
-#include <ATen/ATen.h>
-
 #include "kernels/cpu/table.h"
+#include "kernels/quantised.h"
 
 namespace thoughtloop {
 
-// A frozen matrix [outputs, inputs], laid out once for the device's matrix product.
+// A frozen matrix [outputs, inputs], laid out once for the device's matrix product. The one copy
+// serves both directions.
 class PackedWeight {
  public:
   // With `dtype` float32 the arithmetic is float32 throughout, even where the CPU keeps a bf16
   // checkpoint's weights as they are. With bf16, products may also round their inputs.
   PackedWeight(const at::Tensor& weight, at::ScalarType dtype, at::Device device);
 
-  // For tests: the fast kernel with arithmetic that this CPU would not choose.
-  PackedWeight(const at::Tensor& weight, cpu::Arithmetic arithmetic);
+  // It stays quantised: a product decodes what it needs as it goes.
+  PackedWeight(const Quantised& weight, at::ScalarType dtype, at::Device device);
 
   // x [rows, inputs] * weight^T + addend, where `addend` is undefined, a bias or a matrix.
   at::Tensor multiply(const at::Tensor& x, const at::Tensor& addend = {}) const;
 
-  // Packs the transpose, which only training should pay for.
-  void prepare_backward();
+  // The same into `y`, for as many outputs as it has columns.
+  void multiply_into(const at::Tensor& y, int64_t first_output, const at::Tensor& x,
+                     const at::Tensor& addend) const;
 
-  // y [rows, outputs] * weight, once prepared.
-  at::Tensor multiply_backward(const at::Tensor& y) const;
+  // y * weight, where the columns of `y` are the outputs from `first_output` on.
+  at::Tensor multiply_backward(const at::Tensor& y, int64_t first_output = 0) const;
 
-  // The matrix's rows in float32: an embedding lookup.
+  // The matrix's rows in float32: an embedding lookup. Not for a quantised matrix.
   at::Tensor rows(const std::vector<int32_t>& ids) const;
 
- private:
-  PackedWeight(int64_t outputs, int64_t inputs, cpu::Arithmetic arithmetic);
+  int64_t outputs() const { return outputs_; }
+  int64_t bytes() const { return data_.nbytes() + (scales_.defined() ? scales_.nbytes() : 0); }
 
-  template <typename Element, typename Source>
-  void pack(const Source& element_at);
-  template <typename Element>
-  auto reader() const;
+ private:
+  at::Tensor plain(int64_t first_output, int64_t count) const;
+  void run(const at::Tensor& y, const at::Tensor& x, const at::Tensor& addend, int64_t first_panel,
+           bool transposed) const;
 
   int64_t outputs_;
   int64_t inputs_;
-  std::optional<cpu::Arithmetic> arithmetic_;  // Empty where `data_` is the plain matrix.
+  at::ScalarType dtype_;
+  std::optional<cpu::Arithmetic> arithmetic_;  // Empty where the plain twin runs, on plain rows.
+  cpu::Storage storage_;
   at::Tensor data_;
-  std::unique_ptr<PackedWeight> transpose_;
+  at::Tensor scales_;  // These three are as in `cpu::PackedMatrix`.
+  int64_t scale_shift_ = 0;
+  at::Tensor codebook_;
 };
 
 }  // namespace thoughtloop

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "kernels/quantised.h"
 #include "model/vision_config.h"
 
 namespace thoughtloop {
@@ -27,6 +28,7 @@ struct DecoderConfig {
   at::Device device;
   std::string root = "model.";  // Of the decoder's tensors in the checkpoint.
   std::optional<VisionConfig> vision;
+  Quantisation quantisation = Quantisation::kNone;  // Of the linear layers, as they are loaded.
 };
 
 // A layer has four linear maps. Those of a checkpoint that read the same input are fused in one.

@@ -41,8 +41,9 @@ at::Tensor Decoder::forward(const Batch& batch, const at::Tensor& features, cons
     }
     LayerTape made;
     x = layers_[layer].forward(x, {batch.layout, rotation, adapter}, kept_rows(batch, layer), made);
-    if (tape)
-      tape->layers.push_back(layer < tape->recomputed_layers ? LayerTape{made.input} : made);
+    if (!tape) continue;
+    if (layer >= tape->recomputed_layers) layers_[layer].compact(made);
+    tape->layers.push_back(layer < tape->recomputed_layers ? LayerTape{made.input} : made);
   }
   if (tape) {
     tape->rotation = rotation;
@@ -51,9 +52,10 @@ at::Tensor Decoder::forward(const Batch& batch, const at::Tensor& features, cons
   return rms_norm(x, final_norm_, config.norm_eps);
 }
 
-void Decoder::prepare_backward() {
-  (unembedding_ ? unembedding_ : embedding_)->prepare_backward();
-  for (DecoderLayer& layer : layers_) layer.prepare_backward();
+int64_t Decoder::layer_weight_bytes() const {
+  int64_t bytes = 0;
+  for (const DecoderLayer& layer : layers_) bytes += layer.weight_bytes();
+  return bytes;
 }
 
 at::Tensor Decoder::backward(const Batch& batch, const Adapter& adapter, DecoderTape tape,
@@ -66,7 +68,10 @@ at::Tensor Decoder::backward(const Batch& batch, const Adapter& adapter, Decoder
     const LayerInputs inputs{batch.layout, tape.rotation, &adapter};
     const auto kept = kept_rows(batch, layer);
     LayerTape& made = tape.layers.back();
-    if (layer < tape.recomputed_layers) layers_[layer].forward(made.input, inputs, kept, made);
+    if (layer < tape.recomputed_layers) {
+      layers_[layer].forward(made.input, inputs, kept, made);
+      layers_[layer].compact(made);
+    }
     grad = layers_[layer].backward(grad, inputs, kept, made);
     tape.layers.pop_back();
     if (layer < std::ssize(feature_grads))

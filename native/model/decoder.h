@@ -41,8 +41,8 @@ class Decoder {
   at::Tensor forward(const Batch& batch, const at::Tensor& features, const Adapter* adapter,
                      DecoderTape* tape = nullptr) const;
 
-  // Must come before any gradient is taken. Only the first call costs anything.
-  void prepare_backward();
+  // Of the linear layers: all that quantisation shrinks.
+  int64_t layer_weight_bytes() const;
 
   // Adds to the adapter's gradients, and to those of the keys and values that the rows saw. Returns
   // the gradient of `features`.

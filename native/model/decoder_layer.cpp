@@ -1,5 +1,6 @@
 #include "model/decoder_layer.h"
 
+#include "kernels/narrow.h"
 #include "kernels/rms_norm.h"
 #include "kernels/swiglu.h"
 
@@ -24,11 +25,13 @@ at::Tensor read_norm(const WeightSource& source, const std::string& path, int64_
 
 int64_t tape_bytes_per_row(const DecoderConfig& c) {
   const int64_t queries = c.heads * c.head_dim, keys = c.kv_heads * c.head_dim;
-  return 4 * (2 * (c.hidden + queries + keys + c.intermediate) + (c.qk_norm ? queries + keys : 0));
+  return 4 * (2 * (c.hidden + queries) + (c.qk_norm ? queries + 2 * keys : 0)) +
+         2 * c.intermediate * static_cast<int64_t>(at::elementSize(c.dtype));
 }
 
 DecoderLayer::DecoderLayer(const DecoderConfig& c, int64_t index, const WeightSource& source)
     : index_(index),
+      dtype_(c.dtype),
       eps_(c.norm_eps),
       query_width_(c.heads * c.head_dim),
       key_width_(c.kv_heads * c.head_dim) {
@@ -49,7 +52,7 @@ DecoderLayer::DecoderLayer(const DecoderConfig& c, int64_t index, const WeightSo
 at::Tensor DecoderLayer::forward(const at::Tensor& x, const LayerInputs& inputs,
                                  const at::Tensor& kept_rows, LayerTape& tape) const {
   const auto project = [&](Projection p, const at::Tensor& from, const at::Tensor& residual = {}) {
-    return linears_[p].forward(from, lora(inputs, p), tape.low[p], residual);
+    return linears_[p].forward(from, adapter_of(inputs, p), tape.low[p], residual);
   };
   tape.input = x;
   const auto qkv = project(kQkv, rms_norm(x, attention_norm_, eps_));
@@ -69,11 +72,24 @@ at::Tensor DecoderLayer::forward(const at::Tensor& x, const LayerInputs& inputs,
   return project(kDown, swiglu(tape.gate_up), tape.middle);
 }
 
+void DecoderLayer::compact(LayerTape& tape) const {
+  // As a view it would keep the keys and values too, which the block has already.
+  tape.queries = allocate(tape.queries.sizes(), tape.queries.device()).copy_(tape.queries);
+  if (dtype_ == at::kBFloat16) tape.gate_up = narrowed(tape.gate_up);
+}
+
+int64_t DecoderLayer::weight_bytes() const {
+  int64_t bytes = 0;
+  for (const Linear& linear : linears_) bytes += linear.weight_bytes();
+  return bytes;
+}
+
 at::Tensor DecoderLayer::backward(at::Tensor grad, const LayerInputs& inputs,
                                   const at::Tensor& kept_rows, LayerTape& tape) const {
   const auto project_back = [&](Projection p, const at::Tensor& from, const at::Tensor& y_grad) {
-    return linears_[p].backward(from, lora(inputs, p), tape.low[p], y_grad);
+    return linears_[p].backward(from, adapter_of(inputs, p), tape.low[p], y_grad);
   };
+  if (dtype_ == at::kBFloat16) tape.gate_up = widened(tape.gate_up);
   swiglu_backward(project_back(kDown, swiglu(tape.gate_up), grad), tape.gate_up);
   const auto& gate_up_grad = tape.gate_up;
   rms_norm_backward(project_back(kGateUp, rms_norm(tape.middle, mlp_norm_, eps_), gate_up_grad),

@@ -36,20 +36,23 @@ class DecoderLayer {
   at::Tensor forward(const at::Tensor& x, const LayerInputs& inputs, const at::Tensor& kept_rows,
                      LayerTape& tape) const;
 
-  void prepare_backward() {
-    for (Linear& linear : linears_) linear.prepare_backward();
-  }
+  // Shrinks a tape that has to wait. With bf16 products its largest part is kept in bf16 too.
+  void compact(LayerTape& tape) const;
 
-  // The gradient of `x`. Overwrites `grad` and the tape. The rows must fill one block, in order.
+  int64_t weight_bytes() const;
+
+  // The gradient of `x`. Overwrites `grad` and the compacted tape. The rows must fill one block, in
+  // order.
   at::Tensor backward(at::Tensor grad, const LayerInputs& inputs, const at::Tensor& kept_rows,
                       LayerTape& tape) const;
 
  private:
-  const Lora* lora(const LayerInputs& inputs, Projection projection) const {
+  const LinearAdapter* adapter_of(const LayerInputs& inputs, Projection projection) const {
     return inputs.adapter ? inputs.adapter->find(index_ * kProjectionCount + projection) : nullptr;
   }
 
   int64_t index_;
+  at::ScalarType dtype_;
   float eps_;
   int64_t query_width_;
   int64_t key_width_;

@@ -1,9 +1,6 @@
 #include "model/lora.h"
 
-#include <ATen/CPUGeneratorImpl.h>
-
 #include "kernels/matmul.h"
-#include "model/vision_layout.h"
 
 namespace thoughtloop {
 namespace {
@@ -18,24 +15,19 @@ int64_t total_rank(const ProjectionShape& shape, const LoraTargets& targets) {
   return rank;
 }
 
-int64_t count_parameters(const DecoderConfig& config, LoraTargets targets) {
-  TORCH_CHECK_VALUE(!targets.empty(), "An adapter needs at least one module to adapt.");
+}  // namespace
+
+int64_t Lora::count_parameters(const ProjectionShape& shape, const LoraTargets& targets) {
   int64_t count = 0;
-  for (const auto& shape : all_projections(config)) {
-    for (const auto& module : shape.modules) {
-      const auto target = targets.extract(module.path);
-      if (!target) continue;
-      const int64_t rank = target.mapped().rank;
-      TORCH_CHECK_VALUE(rank > 0 && rank <= kMaxRank, "The rank of ", module.path,
-                        " must be from 1 to ", kMaxRank, ", not ", rank, ".");
-      count += rank * (shape.inputs + module.outputs);
-    }
+  for (const auto& [path, outputs] : shape.modules) {
+    if (!targets.contains(path)) continue;
+    const int64_t rank = targets.at(path).rank;
+    TORCH_CHECK_VALUE(rank > 0 && rank <= kMaxRank, "The rank of ", path, " must be from 1 to ",
+                      kMaxRank, ", not ", rank, ".");
+    count += rank * (shape.inputs + outputs);
   }
-  TORCH_CHECK_VALUE(targets.empty(), "The model has no linear layer ", targets.begin()->first, ".");
   return count;
 }
-
-}  // namespace
 
 Lora::Lora(const ProjectionShape& shape, const LoraTargets& targets, Parameters& parameters)
     : a_(parameters.take({total_rank(shape, targets), shape.inputs})),
@@ -46,29 +38,31 @@ Lora::Lora(const ProjectionShape& shape, const LoraTargets& targets, Parameters&
       const auto [rank, scale] = targets.at(path);
       const Parameter b = parameters.take({rank, outputs});
       modules_.push_back(
-          {first_rank, first_output, scale, b, allocate({outputs, rank}, b.value.device())});
-      const auto name = "base_model.model." + path;
-      parameters.name(name + ".lora_A.weight",
+          {path, first_rank, first_output, scale, b, allocate({outputs, rank}, b.value.device())});
+      parameters.name(peft_name(path, "lora_A"),
                       {a_.value.narrow(0, first_rank, rank), a_.grad.narrow(0, first_rank, rank)});
-      parameters.name(name + ".lora_B.weight", {b.value.t(), b.grad.t()});
+      parameters.name(peft_name(path, "lora_B"), {b.value.t(), b.grad.t()});
       first_rank += rank;
     }
     first_output += outputs;
   }
 }
 
-at::Tensor Lora::forward(const at::Tensor& x, const at::Tensor& y) const {
-  auto low = product_of(x, scaled_a_transposed_);
+at::Tensor Lora::forward(const PackedWeight& weight, const at::Tensor& x, const at::Tensor& addend,
+                         at::Tensor& low) const {
+  auto y = weight.multiply(x, addend);
+  low = product_of(x, scaled_a_transposed_);
   for (const Module& module : modules_) {
     const auto& b = module.b_transposed.value;
     add_product(y.narrow(1, module.first_output, b.size(1)),
                 low.narrow(1, module.first_rank, b.size(0)), b);
   }
-  return low;
+  return y;
 }
 
-void Lora::backward(const at::Tensor& x, const at::Tensor& low, const at::Tensor& y_grad,
-                    const at::Tensor& x_grad) const {
+at::Tensor Lora::backward(const PackedWeight& weight, const at::Tensor& x, const at::Tensor& low,
+                          const at::Tensor& y_grad) const {
+  auto x_grad = weight.multiply_backward(y_grad);
   const auto low_grad = allocate(low.sizes(), low.device()).zero_();
   for (const Module& module : modules_) {
     const int64_t outputs = module.scaled_b.size(0), rank = module.scaled_b.size(1);
@@ -78,6 +72,14 @@ void Lora::backward(const at::Tensor& x, const at::Tensor& low, const at::Tensor
   }
   add_product(a_.grad, low_grad.t(), x);
   add_product(x_grad, low_grad, a_.value);
+  return x_grad;
+}
+
+at::Tensor Lora::merged(const std::string& path, const at::Tensor& weight) const {
+  const auto module = std::ranges::find(modules_, path, &Module::path);
+  if (module == modules_.end()) return weight;
+  return weight.addmm(module->scaled_b,
+                      a_.value.narrow(0, module->first_rank, module->scaled_b.size(1)));
 }
 
 void Lora::initialise(at::Generator& generator) const {
@@ -92,38 +94,6 @@ void Lora::refresh() const {
         .copy_(a_.value.narrow(0, module.first_rank, rank).t())
         .mul_(module.scale);
     module.scaled_b.copy_(module.b_transposed.value.t()).mul_(module.scale);
-  }
-}
-
-Adapter::Adapter(const DecoderConfig& config, const LoraTargets& targets)
-    : parameters(count_parameters(config, targets), config.device) {
-  for (const auto& shape : all_projections(config)) {
-    auto& lora = loras_.emplace_back();
-    if (total_rank(shape, targets) > 0) lora.emplace(shape, targets, parameters);
-  }
-}
-
-const Lora* Adapter::find(size_t projection) const {
-  const auto& lora = loras_[projection];
-  return lora ? &*lora : nullptr;
-}
-
-void Adapter::initialise(uint64_t seed) {
-  auto generator = at::detail::createCPUGenerator(seed);
-  for (const auto& lora : loras_) {
-    if (lora) lora->initialise(generator);
-  }
-  refresh();
-}
-
-void Adapter::load(const WeightSource& source) {
-  parameters.load(source);
-  refresh();
-}
-
-void Adapter::refresh() {
-  for (const auto& lora : loras_) {
-    if (lora) lora->refresh();
   }
 }
 

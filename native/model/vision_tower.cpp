@@ -38,11 +38,11 @@ class VisionTower::Trace {
 
   at::Tensor project(size_t index, const at::Tensor& x, const at::Tensor& residual = {}) {
     Call call{index, x, residual, {}, {}};
-    call.y = tower_.linears_[index].forward(x.detach().contiguous(), lora(index), call.low,
+    call.y = tower_.linears_[index].forward(x.detach().contiguous(), adapter_of(index), call.low,
                                             residual.defined() ? residual.detach() : residual);
     // Nothing before the first adapted map needs a gradient.
-    if (records_ &&
-        (lora(index) || x.requires_grad() || (residual.defined() && residual.requires_grad()))) {
+    if (records_ && (adapter_of(index) || x.requires_grad() ||
+                     (residual.defined() && residual.requires_grad()))) {
       call.y.requires_grad_();
       calls_.push_back(call);
     }
@@ -55,7 +55,7 @@ class VisionTower::Trace {
       const auto& [index, x, residual, low, y] = calls_.back();
       const auto y_grad = y.grad().contiguous();
       const auto x_grad =
-          tower_.linears_[index].backward(x.detach().contiguous(), lora(index), low, y_grad);
+          tower_.linears_[index].backward(x.detach().contiguous(), adapter_of(index), low, y_grad);
       if (x.requires_grad()) x.backward(x_grad);
       if (residual.defined() && residual.requires_grad()) residual.backward(y_grad);
     }
@@ -67,7 +67,7 @@ class VisionTower::Trace {
     at::Tensor x, residual, low, y;
   };
 
-  const Lora* lora(size_t index) const {
+  const LinearAdapter* adapter_of(size_t index) const {
     return adapter_ ? adapter_->find(tower_.first_projection_ + index) : nullptr;
   }
 
@@ -171,10 +171,6 @@ at::Tensor VisionTower::forward(const Image& image, const Adapter* adapter) cons
     features.push_back(view_features(view, image.grid(config_), trace));
   }
   return at::cat(features, 1);
-}
-
-void VisionTower::prepare_backward() {
-  for (Linear& linear : linears_) linear.prepare_backward();
 }
 
 void VisionTower::backward(const Image& image, const Adapter& adapter,

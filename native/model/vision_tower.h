@@ -15,8 +15,6 @@ class VisionTower {
   // one is added after a layer of the decoder.
   at::Tensor forward(const Image& image, const Adapter* adapter) const;
 
-  void prepare_backward();
-
   // Adds to the adapter's gradients. It runs forward again a view at a time, because one view's
   // activations outweigh those of a whole micro-batch in the decoder.
   void backward(const Image& image, const Adapter& adapter, const at::Tensor& feature_grads) const;

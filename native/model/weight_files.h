@@ -2,9 +2,9 @@
 
 // Tensors in safetensors files. The caller parses the headers; the bytes never leave C++.
 
-#include <ATen/ATen.h>
-
 #include <map>
+
+#include "kernels/quantised.h"
 
 namespace thoughtloop {
 
@@ -12,15 +12,28 @@ class WeightSource {
  public:
   virtual ~WeightSource() = default;
   virtual bool has(const std::string& name) const = 0;
-  // On the CPU, in the type it was saved in. Throws if it is missing or has another shape.
+  // On the CPU, in the type it was saved in, or in float32 if that was quantised. Throws if it is
+  // missing or has another shape.
   virtual at::Tensor read(const std::string& name, at::IntArrayRef shape) const = 0;
+  // Empty unless the matrix was saved quantised.
+  virtual std::optional<Quantised> read_quantised(const std::string&, at::IntArrayRef) const {
+    return {};
+  }
+};
+
+// How bitsandbytes cut a four-bit matrix into blocks, and perhaps their scales too.
+struct FourBitLayout {
+  int64_t block_size;
+  int64_t nested_block_size;  // 0 if the scales are not quantised.
+  float nested_offset;
 };
 
 struct StoredTensor {
   std::string file;
-  std::string dtype;  // "F32", "F16" or "BF16"
+  std::string dtype;  // As safetensors spells it: "F32", "BF16", "U8".
   std::vector<int64_t> shape;
-  int64_t offset;  // From the start of the file.
+  int64_t offset;                         // From the start of the file.
+  std::optional<FourBitLayout> four_bit;  // Then `shape` is the matrix's, not that of its bytes.
 };
 
 class WeightFiles final : public WeightSource {
@@ -31,15 +44,22 @@ class WeightFiles final : public WeightSource {
 
   bool has(const std::string& name) const override { return tensors_.contains(name); }
   at::Tensor read(const std::string& name, at::IntArrayRef shape) const override;
+  std::optional<Quantised> read_quantised(const std::string& name,
+                                          at::IntArrayRef shape) const override;
 
  private:
+  const StoredTensor& find(const std::string& name, at::IntArrayRef shape) const;
+  at::Tensor read_stored(const std::string& name, at::IntArrayRef shape, at::ScalarType type) const;
+  at::Tensor read_block_scales(const std::string& name, int64_t count,
+                               const FourBitLayout& layout) const;
+
   std::string origin_;
   std::map<std::string, StoredTensor> tensors_;
 };
 
 using NamedTensors = std::map<std::string, at::Tensor>;
 
-// In float32. The names are the engine's own, and need no escaping.
+// Each tensor is float32 or bf16. The names must need no escaping in JSON.
 void write_safetensors(const std::string& file, const NamedTensors& tensors);
 
 }  // namespace thoughtloop

@@ -1,4 +1,6 @@
 #include "kernels/matmul.h"
+#include "kernels/memory.h"
+#include "kernels/narrow.h"
 #include "kernels/packed_weight.h"
 #include "test/harness.h"
 
@@ -13,11 +15,16 @@ TEST(packed_products_match_mm_on_odd_shapes) {
     const auto x = at::randn({rows, inputs + 3}).narrow(1, 1, inputs);
     const auto y = at::randn({rows, outputs}), bias = at::randn({outputs});
     PackedWeight packed(weight, at::kFloat, at::kCPU);
-    packed.prepare_backward();
+
     EXPECT_CLOSE(packed.multiply(x), x.mm(exact.t()), 1e-5);
     EXPECT_CLOSE(packed.multiply(x, y), x.mm(exact.t()) + y, 1e-5);
     EXPECT_CLOSE(packed.multiply(x, bias), x.mm(exact.t()) + bias, 1e-5);
     EXPECT_CLOSE(packed.multiply_backward(y), y.mm(exact), 1e-5);
+    const int64_t first = between(0, outputs - 1), count = between(1, outputs - first);
+    const auto part = at::empty({rows, count}), some = exact.narrow(0, first, count);
+    packed.multiply_into(part, first, x, bias.narrow(0, first, count));
+    EXPECT_CLOSE(part, x.mm(some.t()) + bias.narrow(0, first, count), 1e-5);
+    EXPECT_CLOSE(packed.multiply_backward(part, first), part.mm(some), 1e-5);
     EXPECT(packed.rows({static_cast<int32_t>(outputs - 1)})[0].equal(exact[outputs - 1]));
   }
 }
@@ -27,11 +34,53 @@ TEST(bf16_products_round_both_operands_and_sum_in_float32) {
   for (int trial = 0; trial < 8; ++trial) {
     const auto weight = at::randn({between(1, 100), between(1, trial % 2 ? 70 : 1700)});
     const auto x = at::randn({between(1, 160), weight.size(1)});
-    const bool fast = kernel_set().table;
-    const auto packed = fast ? PackedWeight(weight, cpu::Arithmetic::kBf16)
-                             : PackedWeight(weight, at::kBFloat16, at::kCPU);
-    // The twin rounds its result too.
-    EXPECT_CLOSE(packed.multiply(x), rounded(x).mm(rounded(weight).t()), fast ? 1e-5 : 1e-2);
+    const auto y = at::randn({x.size(0), weight.size(0)});
+    const PackedWeight packed(weight, at::kBFloat16, at::kCPU);
+    // The twin rounds its result too, and a CPU without bf16 rounds only the weights.
+    const double tolerance = kernel_set().has_bf16 ? 1e-5 : 1e-2;
+    EXPECT_CLOSE(packed.multiply(x), rounded(x).mm(rounded(weight).t()), tolerance);
+    EXPECT_CLOSE(packed.multiply_backward(y), rounded(y).mm(rounded(weight)), tolerance);
+    EXPECT(widened(narrowed(x)).equal(rounded(x)));
+  }
+}
+
+TEST(quantised_products_match_mm_of_the_dequantised_matrix) {
+  for (int trial = 0; trial < 24; ++trial) {
+    const int64_t rows = between(1, 160), outputs = between(1, 100);
+    const int64_t inputs = trial % 3 ? between(1, 90) : 64 * between(1, 14);
+    const auto quantised = quantise(at::randn({outputs, inputs}),
+                                    trial % 2 ? Quantisation::kInt8 : Quantisation::kNf4);
+    const auto dtype = trial % 4 < 2 && kernel_set().has_bf16 ? at::kBFloat16 : at::kFloat;
+    const auto rounded = [&](const at::Tensor& x) { return x.to(dtype).to(at::kFloat); };
+    const auto weight = rounded(quantised.dequantise());
+    const auto x = at::randn({rows, inputs}), y = at::randn({rows, outputs});
+    const PackedWeight packed(quantised, dtype, at::kCPU);
+    EXPECT_CLOSE(packed.multiply(x), rounded(x).mm(weight.t()), 1e-5);
+    EXPECT_CLOSE(packed.multiply_backward(y), rounded(y).mm(weight), 1e-5);
+    const int64_t first = outputs / 2;
+    EXPECT_CLOSE(packed.multiply_backward(y.slice(1, first), first),
+                 rounded(y).slice(1, first).mm(weight.slice(0, first)), 1e-5);
+  }
+}
+
+TEST(quantising_gives_the_published_bytes_and_keeps_zeros) {
+  const auto nf4 = quantise(at::tensor({0.5F, -2.0F, 0.0F, 1.0F}).view({1, 4}), Quantisation::kNf4);
+  EXPECT(to_vector<int64_t>(join_nibbles(nf4.codes)) == std::vector<int64_t>({0xA0, 0x7C}));
+  EXPECT(nf4.scales.item<float>() == 2);
+  for (const auto how : {Quantisation::kInt8, Quantisation::kNf4}) {
+    EXPECT(quantise(at::zeros({2, 70}), how).dequantise().eq(0).all().item<bool>());
+  }
+}
+
+TEST(block_products_match_mm_with_a_block_diagonal_matrix) {
+  for (int trial = 0; trial < 12; ++trial) {
+    const int64_t rows = between(1, 80), count = between(1, 5), size = between(2, 70);
+    const auto blocks = at::randn({count, size, size}), whole = at::block_diag(blocks.unbind());
+    const auto x = at::randn({rows, count * size}), y = at::randn_like(x);
+    EXPECT_CLOSE(block_product(x, blocks), x.mm(whole), 1e-5);
+    EXPECT_CLOSE(block_product(x, blocks, y.clone()), y + x.mm(whole), 1e-5);
+    add_diagonal_blocks(blocks, x, y);
+    EXPECT_CLOSE(at::block_diag(blocks.unbind()), whole + x.t().mm(y) * (whole != 0), 1e-5);
   }
 }
 

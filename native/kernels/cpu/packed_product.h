@@ -2,8 +2,7 @@
 
 // Rows times a frozen, packed weight: nearly all of the engine's arithmetic.
 
-#include "kernels/cpu/simd.h"
-#include "kernels/cpu/table.h"
+#include "kernels/cpu/unpack.h"
 
 namespace thoughtloop::cpu {
 namespace {
@@ -134,19 +133,24 @@ void gather_inputs(const float* x, int64_t stride, int64_t rows, int64_t inputs,
 
 template <Arithmetic kArithmetic>
 void packed_product_as(const PackedProduct& p, float* scratch) {
+  constexpr bool kPairs = kArithmetic != Arithmetic::kFloat32;
   const int64_t tiles = pieces(p.rows, kPackedTileRows);
   const auto tile_start = [&](int64_t tile) { return p.rows * tile / tiles; };
   const int64_t all_blocks = pieces(p.inputs, kInputBlock);
-  const int64_t panel_words = all_blocks * kWeightWords<kArithmetic>;
   const int64_t blocks_per_pass = pieces(all_blocks, pieces(p.inputs, kMaxBlockInputs));
-  const auto weights_at = [&](int64_t output, int64_t block) {
-    return static_cast<const float*>(p.weight) + output / kPanelWidth * panel_words +
-           block * kWeightWords<kArithmetic> + output % kPanelWidth;
+  const auto stored_at = [&](int64_t output, int64_t block) {
+    const int64_t panel = output / kPanelWidth;
+    return p.transposed ? block_at(p.weight, block, panel) : block_at(p.weight, panel, block);
   };
+  const int64_t block_bytes = 4 * block_words(p.weight.storage);
+  const bool unpacks = p.transposed || block_bytes != 4 * kWeightWords<kArithmetic>;
+  float* const unpacked = scratch + kMaxBlockRows * kMaxBlockInputs;
+  // The tiles of one panel share out the fetching of the next: each a stretch of it or, where its
+  // blocks lie apart, a part of every block.
   constexpr int64_t kTilesAcross = kPanelWidth / kPackedTileWidth;
-  // The tiles of one panel share out the fetching of the next.
-  const int64_t step = pieces(kPanelWidth * 4, tiles * kTilesAcross);
-  const int64_t block_step = step * kWeightWords<kArithmetic> / kPanelWidth;
+  constexpr int64_t kBlockRows = kWeightWords<kArithmetic> / kPanelWidth;
+  const int64_t step = pieces(block_bytes, kBlockRows * tiles * kTilesAcross);
+  const int64_t block_step = p.transposed ? p.weight.input_blocks * block_bytes : step * kBlockRows;
 
   for (int64_t block = 0; block < all_blocks; block += blocks_per_pass) {
     const int64_t blocks = smaller(blocks_per_pass, all_blocks - block);
@@ -159,14 +163,17 @@ void packed_product_as(const PackedProduct& p, float* scratch) {
     for (int64_t output = p.first_output; output < p.last_output; output += kPackedTileWidth) {
       if (output % kPanelWidth == 0) {
         const bool wraps = output + kPanelWidth >= p.last_output && block + blocks < all_blocks;
-        next_panel =
-            reinterpret_cast<const char*>(wraps ? weights_at(p.first_output, block + blocks)
-                                                : weights_at(output + kPanelWidth, block));
+        next_panel = reinterpret_cast<const char*>(wraps ? stored_at(p.first_output, block + blocks)
+                                                         : stored_at(output + kPanelWidth, block));
+        if (unpacks)
+          unpack_panel<kPairs>(p.weight, p.transposed, output / kPanelWidth, block, blocks,
+                               unpacked);
       }
+      const float* weight = (unpacks ? unpacked : stored_at(output, block)) + output % kPanelWidth;
       for (int64_t tile = 0; tile < tiles; ++tile) {
         const int64_t row = tile_start(tile), rows = tile_start(tile + 1) - row;
         Lookahead ahead{next_panel, step / 2, step, block_step};
-        next_panel += blocks * block_step;
+        next_panel += step * kBlockRows * (p.transposed ? 1 : blocks);
         if (output == p.first_output) {
           const float* x = p.x + row * p.x_stride + first_input;
           gather_inputs<kArithmetic>(x, p.x_stride, rows, inputs, scratch + row * row_words);
@@ -178,7 +185,7 @@ void packed_product_as(const PackedProduct& p, float* scratch) {
         packed_tile<kArithmetic, kPackedTileRows>(
             {.x = scratch + row * row_words,
              .input_blocks = blocks,
-             .weight = weights_at(output, block),
+             .weight = weight,
              .ahead = ahead,
              .addend = addend ? addend + row * addend_stride + output : nullptr,
              .addend_stride = addend_stride,
@@ -191,7 +198,7 @@ void packed_product_as(const PackedProduct& p, float* scratch) {
   }
 }
 
-// `scratch` holds kMaxBlockRows * kMaxBlockInputs numbers.
+// `scratch` holds kPackedProductScratch numbers.
 void packed_product(const PackedProduct& p, float* scratch) {
   switch (p.arithmetic) {
     case Arithmetic::kFloat32:

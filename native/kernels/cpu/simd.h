@@ -134,6 +134,9 @@ inline Vec exp(Vec x) {
 inline Vec first_of_pair(Vec pairs) { return (Vec)((Bits)pairs << 16); }
 inline Vec second_of_pair(Vec pairs) { return (Vec)((Bits)pairs & 0xffff0000U); }
 
+// Leaves the nearest bf16, ties to even, in the upper half of each lane.
+inline Bits round_to_upper(Vec x) { return (Bits)x + 0x7fff + ((Bits)x >> 16 & 1); }
+
 // sum + a.first * b.first + a.second * b.second. The plain form lets any CPU test the kernel.
 inline Vec multiply_add_pairs(Vec a, Vec b, Vec sum) {
 #if defined(__AVX512BF16__)
@@ -151,8 +154,7 @@ inline Vec round_to_pairs(Vec low, Vec high) {
 #else
   uint16_t halves[2 * kLanes];
   for (int i = 0; i < 2 * kLanes; ++i) {
-    const uint32_t bits = ((Bits)(i < kLanes ? low : high))[i % kLanes];
-    halves[i] = static_cast<uint16_t>((bits + 0x7fff + (bits >> 16 & 1)) >> 16);
+    halves[i] = static_cast<uint16_t>(round_to_upper(i < kLanes ? low : high)[i % kLanes] >> 16);
   }
   return load(halves);
 #endif

@@ -4,6 +4,7 @@
 #include "kernels/cpu/table.h"
 
 #include "kernels/cpu/attention.h"
+#include "kernels/cpu/narrow.h"
 #include "kernels/cpu/packed_product.h"
 #include "kernels/cpu/product.h"
 #include "kernels/cpu/rms_norm.h"
@@ -23,6 +24,8 @@ const Table THOUGHTLOOP_TABLE{
     .rms_norm_backward = rms_norm_backward,
     .rotate = rotate,
     .swiglu = swiglu,
+    .narrow = narrow,
+    .widen = widen,
     .swiglu_backward = swiglu_backward,
     .softmax = softmax,
     .softmax_slopes = softmax_slopes,

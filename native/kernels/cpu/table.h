@@ -10,13 +10,15 @@
 
 namespace thoughtloop::cpu {
 
-// A packed weight is [outputs / 32][inputs][32] in float32, or [outputs / 32][inputs / 2][32][2]
-// in bf16, zero-padded to whole panels and input blocks.
 inline constexpr int64_t kPanelWidth = 32;
 inline constexpr int64_t kInputBlock = 32;
 // One call multiplies at most this many rows, this many inputs at a time, so that they fit in L2.
 inline constexpr int64_t kMaxBlockRows = 144;
 inline constexpr int64_t kMaxBlockInputs = 768;
+inline constexpr int64_t kPackedProductScratch = (kMaxBlockRows + kPanelWidth) * kMaxBlockInputs;
+
+// Each one's number is how many weights share a 32-bit word.
+enum class Storage { kFloat32 = 1, kBf16 = 2, kInt8 = 4, kFourBit = 8 };
 
 enum class Arithmetic {
   kFloat32,      // float32 weights
@@ -24,13 +26,27 @@ enum class Arithmetic {
   kBf16,         // bf16 weights, and inputs rounded to bf16
 };
 
-// y[:, first_output:last_output] = x * weight^T + addend.
+// Words laid out as [outputs / 32][inputs / weights in a word][32], and zero-padded to whole
+// panels and input blocks. A word holds neighbouring inputs, the first in its lowest bits.
+struct PackedMatrix {
+  const float* words;
+  Storage storage;
+  int64_t input_blocks;
+  // Quantised only: weight = code * scale, or codebook[code] * scale with four bits.
+  const float* scales;  // [outputs / 32][scale_rows][32]; an input's row is input >> scale_shift.
+  int64_t scale_rows;
+  int64_t scale_shift;
+  const float* codebook;
+};
+
+// y[:, first_output:last_output] = x * weight^T + addend, or with `transposed` x * weight.
 struct PackedProduct {
   const float* x;
   int64_t x_stride;
   int64_t rows;
   int64_t inputs;
-  const void* weight;
+  PackedMatrix weight;
+  bool transposed;
   Arithmetic arithmetic;
   int64_t first_output;  // A multiple of kPanelWidth.
   int64_t last_output;
@@ -106,6 +122,8 @@ struct Table {
                             float eps, float* x_grad);
   void (*rotate)(float* head, const float* cos, const float* sin, int64_t half, float direction);
   void (*swiglu)(const float* gate_up, int64_t size, float* y);
+  void (*narrow)(const float* from, int64_t size, uint16_t* to);
+  void (*widen)(const uint16_t* from, int64_t size, float* to);
   void (*swiglu_backward)(const float* y_grad, float* gate_up, int64_t size);
   Softmax (*softmax)(const float* logits, int64_t size, float temperature);
   void (*softmax_slopes)(float* logits, int64_t size, float temperature, Softmax, int64_t token,
