@@ -29,7 +29,7 @@ async function curve(overrides: Record<string, unknown>, steps: number): Promise
 
 runBenchmark(async () => {
   const overrides = parseOverrides(process.argv.slice(2));
-  const { steps } = loadConfig(RECIPE, overrides);
+  const { steps = 0 } = loadConfig(RECIPE, overrides);
   console.log(await describeMachine());
   const marks = Array.from({ length: Math.floor(steps / EVERY) + 1 }, (_, index) => index * EVERY);
   const rows = [['Success after step', ...marks, 'Training time']];

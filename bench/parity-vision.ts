@@ -52,11 +52,15 @@ runBenchmark(async () => {
   }));
   for (const { model, adapter } of jobs) await trainAdapter(model, adapter);
   const answers: { tokens: number[]; logProbs: number[] }[] = JSON.parse(
-    execFileSync(pythonTool('oracle'), ['-B', path.join(__dirname, 'parity_vision_oracle.py')], {
-      input: JSON.stringify({ jobs, parts: [TEXT, PICTURE] }),
-      env: { ...process.env, PYTHONPATH: path.join(FIXTURES, 'make') },
-      encoding: 'utf8',
-    }),
+    execFileSync(
+      pythonTool('bitsandbytes'),
+      ['-B', path.join(__dirname, 'parity_vision_oracle.py')],
+      {
+        input: JSON.stringify({ jobs, parts: [TEXT, PICTURE] }),
+        env: { ...process.env, PYTHONPATH: path.join(FIXTURES, 'make') },
+        encoding: 'utf8',
+      },
+    ),
   );
 
   const rows = [

@@ -66,7 +66,10 @@ runBenchmark(async () => {
   await trainer.dispose();
   const script = path.join(__dirname, 'parity_oracle.py');
   const answer: Answer = JSON.parse(
-    execFileSync(pythonTool('oracle'), [script], { input: JSON.stringify(job), encoding: 'utf8' }),
+    execFileSync(pythonTool('bitsandbytes'), [script], {
+      input: JSON.stringify(job),
+      encoding: 'utf8',
+    }),
   );
   fs.rmSync(folder, { recursive: true });
 

@@ -12,7 +12,6 @@ import peft
 import torch
 import transformers
 
-DTYPES = ["float32", "bfloat16"]
 MOST_TOKENS = 2700
 
 
@@ -37,19 +36,45 @@ def train(model: torch.nn.Module, rows: int, length: int, reply: int) -> None:
     logits.float().log_softmax(-1)[..., 0].mean().backward()
 
 
-def small_step(model: torch.nn.Module) -> None:
-    ids = torch.randint(100, 40_000, (16, 8))
-    with torch.no_grad():
-        model.generate(input_ids=ids, min_new_tokens=8, max_new_tokens=8, pad_token_id=0)
-    train(model, 4, 64, 32)
+def row_seconds(model: torch.nn.Module, shape: dict, rows: int) -> float:
+    """To train one row, in micro-batches of `rows`. Small ones are timed again, to even out luck."""
+    length = max(shape["prompts"]) + shape["replyTokens"]
+    tries = max(1, 800 // (rows * length))
+    return fastest(train, model, rows, length, shape["replyTokens"], tries=tries) / rows
 
 
-def best_micro_batch(model: torch.nn.Module, shape: dict) -> int:
-    """The power of two at which a row is cheapest, of those with up to MOST_TOKENS."""
-    length, reply = max(shape["prompts"]) + shape["replyTokens"], shape["replyTokens"]
-    most = min(len(shape["prompts"]) * shape["replies"], MOST_TOKENS // length)
+@torch.no_grad()
+def sampling_seconds(model: torch.nn.Module, shape: dict, rows: int) -> float:
+    """From one row's prompt, and a few tokens of all rows."""
+    if shape.get("supervised"):
+        return 0
+    ids = torch.randint(100, 40_000, (1, max(shape["prompts"])))
+    started = time.perf_counter()
+    cache = model(input_ids=ids, logits_to_keep=1).past_key_values
+    prompt = time.perf_counter() - started
+    cache.batch_repeat_interleave(rows)
+    latest = ids[:, :1].expand(rows, 1)
+    token = fastest(lambda: model(input_ids=latest, past_key_values=cache), tries=4)
+    return rows * prompt + shape["replyTokens"] * token
+
+
+def best_choice(models: dict[str, torch.nn.Module], shape: dict) -> dict:
+    """The dtype with the shortest step, and then its cheapest micro-batch among the powers of two."""
+    rows = len(shape["prompts"]) * shape["replies"]
+    most = min(rows, MOST_TOKENS // (max(shape["prompts"]) + shape["replyTokens"]))
     sizes = [2**power for power in range(most.bit_length())]
-    return min(sizes, key=lambda rows: fastest(train, model, rows, length, reply) / rows)
+    middling = sizes[(len(sizes) - 1) // 2]
+    costs = {dtype: row_seconds(model, shape, middling) for dtype, model in models.items()}
+    dtype = min(
+        models, key=lambda each: sampling_seconds(models[each], shape, rows) + rows * costs[each]
+    )
+    micro_batch = min(
+        sizes,
+        key=lambda size: (
+            costs[dtype] if size == middling else row_seconds(models[dtype], shape, size)
+        ),
+    )
+    return {"dtype": dtype, "microBatch": micro_batch}
 
 
 @torch.inference_mode()
@@ -83,12 +108,14 @@ def main() -> None:
     transformers.logging.disable_progress_bar()
     job = json.load(sys.stdin)
     torch.set_num_threads(job["threads"])
-    models = {dtype: load(job, dtype) for dtype in DTYPES}
-    dtype = min(DTYPES, key=lambda each: fastest(small_step, models[each]))
+    # Without the instructions, bf16 is several times slower.
+    dtypes = ["float32", "bfloat16"] if job["cpuHasBf16"] else ["float32"]
+    models = {dtype: load(job, dtype) for dtype in dtypes}
+    for model in models.values():
+        train(model, 1, 16, 8)
     answer = {
-        "dtype": dtype,
-        "rate": best_rate(models[dtype].config, getattr(torch, dtype)),
-        "microBatches": [best_micro_batch(models[dtype], shape) for shape in job["shapes"]],
+        "rate": best_rate(models["float32"].config, getattr(torch, dtypes[-1])),
+        "choices": [best_choice(models, shape) for shape in job["shapes"]],
     }
     print(json.dumps(answer))
 

@@ -5,14 +5,13 @@
  *   npm run bench -- [short] [long] [ragged]
  */
 
-import { execFileSync } from 'node:child_process';
 import path from 'node:path';
 import { percent } from '../lib/cli/format';
 import { addon } from '../lib/native/addon';
 import { openBaseModel } from '../lib/policy/base-model';
 import { pythonTool } from '../scripts/python';
 import { describeMachine, gigabytes, MODEL, median, printTable, runBenchmark } from './machine';
-import { ourSide, Side } from './side';
+import { ourSide, Side, surveyPeer } from './side';
 import {
   arithmeticOf,
   type OurStep,
@@ -38,12 +37,6 @@ const CASES: Record<string, Shape & { rounds: number; goals: [number, number] }>
 };
 const OUR_STEPS_A_ROUND = 2;
 const MOST_MEMORY = 0.5;
-
-interface Survey {
-  dtype: string;
-  rate: number;
-  microBatches: number[];
-}
 
 /** Our median step, after one to warm up, and the peer's fastest. Each has its side's peak memory. */
 async function race(
@@ -82,19 +75,7 @@ runBenchmark(async () => {
   const named = Object.entries(CASES).filter(([name]) => process.argv.includes(name));
   const cases = named.length > 0 ? named : Object.entries(CASES);
   const base = await openBaseModel(MODEL, {});
-  console.error("Finding the peer's fastest dtype and micro-batches");
-  const input = JSON.stringify({
-    model: MODEL,
-    rank: RANK,
-    threads,
-    shapes: cases.map(([, shape]) => shape),
-  });
-  const { dtype, rate, microBatches }: Survey = JSON.parse(
-    execFileSync(pythonTool('oracle'), [path.join(__dirname, 'peer_survey.py')], {
-      input,
-      encoding: 'utf8',
-    }),
-  );
+  const { rate, choices } = await surveyPeer(cases.map(([, shape]) => shape));
 
   console.log(await describeMachine());
   const rows = [
@@ -112,7 +93,7 @@ runBenchmark(async () => {
   let met = true;
   for (const [index, [name, { rounds, goals, ...shape }]] of cases.entries()) {
     const workload = await workloadOf(base, shape, threads);
-    const { ours, peer } = await race(workload, { dtype, microBatch: microBatches[index] }, rounds);
+    const { ours, peer } = await race(workload, choices[index] as object, rounds);
     const [speed, memory, goal] = [
       peer.seconds / ours.seconds,
       ours.peakBytes / peer.peakBytes,

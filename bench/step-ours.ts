@@ -32,9 +32,8 @@ function timePhases(engine: Engine): Record<'forward' | 'backward' | 'update', n
 
 async function serve(): Promise<void> {
   const lines = createInterface({ input: process.stdin })[Symbol.asyncIterator]();
-  const { model, prompts, replies, replyTokens, ragged, rank, overrides }: Workload = JSON.parse(
-    (await lines.next()).value,
-  );
+  const { model, prompts, replies, replyTokens, ragged, rank, rows, overrides }: Workload =
+    JSON.parse((await lines.next()).value);
   const trainer = await Trainer.create(
     {
       model,
@@ -49,6 +48,7 @@ async function serve(): Promise<void> {
       optimizer: { learningRate: 1e-6 },
       evaluation: { tasks: 0 },
       tasksPerStep: prompts.length,
+      ...(rows && { task: { data: rows }, algorithm: { name: 'sft' }, tasksPerStep: rows.length }),
     },
     { overrides },
   );
@@ -70,6 +70,7 @@ async function serve(): Promise<void> {
       },
       peakBytes: process.resourceUsage().maxRSS * 1024,
       residentBytes: process.memoryUsage.rss(),
+      weightBytes: (await trainer.policy.engine.footprint()).layerWeightBytes,
       replyTokens: replyLength,
       groups,
       setup: trainer.policy.dtype,

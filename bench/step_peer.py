@@ -1,4 +1,4 @@
-"""The peer in speed.ts: TRL's GRPOTrainer. It takes a step for each line after its workload."""
+"""The peer: TRL's GRPOTrainer or SFTTrainer. It takes a step for each line after its workload."""
 
 import json
 import resource
@@ -52,36 +52,44 @@ def main() -> None:
     torch.set_num_threads(job["threads"])
     model = transformers.AutoModelForCausalLM.from_pretrained(job["model"], dtype=job["dtype"])
     adapter = peft.LoraConfig(r=job["rank"], target_modules="all-linear", task_type="CAUSAL_LM")
-    config = trl.GRPOConfig(
-        tempfile.gettempdir(),
-        num_generations=job["replies"],
-        per_device_train_batch_size=job["microBatch"],
-        gradient_accumulation_steps=len(job["prompts"]) * job["replies"] // job["microBatch"],
-        max_completion_length=job["replyTokens"],
-        generation_kwargs={"min_new_tokens": 0 if job.get("ragged") else job["replyTokens"]},
-        beta=0.0,
-        learning_rate=1e-6,
-        max_steps=1000,
-        gradient_checkpointing=False,
-        use_cpu=True,
-        bf16=False,
-        save_strategy="no",
-        logging_strategy="no",
-        disable_tqdm=True,
-    )
     pacer = Pacer(
         f"TRL {trl.__version__}, transformers {transformers.__version__}, "
         f"PEFT {peft.__version__}, {job['dtype']}, micro-batches of {job['microBatch']}"
     )
-    trl.GRPOTrainer(
+    settings = {
+        "output_dir": tempfile.gettempdir(),
+        "per_device_train_batch_size": job["microBatch"],
+        "gradient_accumulation_steps": len(job["prompts"]) * job["replies"] // job["microBatch"],
+        "learning_rate": 1e-6,
+        "max_steps": 1000,
+        "gradient_checkpointing": False,
+        "use_cpu": True,
+        "bf16": False,
+        "save_strategy": "no",
+        "logging_strategy": "no",
+        "disable_tqdm": True,
+    }
+    parts = {
         # Left to itself PEFT keeps the adapter in float32, which costs bf16 two casts a layer.
-        peft.get_peft_model(model, adapter, autocast_adapter_dtype=False),
-        pacer.reward,
-        config,
-        datasets.Dataset.from_dict({"prompt": job["prompts"]}),
-        processing_class=transformers.AutoTokenizer.from_pretrained(job["model"]),
-        callbacks=[pacer],
-    ).train()
+        "model": peft.get_peft_model(model, adapter, autocast_adapter_dtype=False),
+        "processing_class": transformers.AutoTokenizer.from_pretrained(job["model"]),
+        "callbacks": [pacer],
+    }
+    if "rows" in job:
+        datasets.disable_progress_bars()
+        rows = datasets.Dataset.from_list(job["rows"])
+        config = trl.SFTConfig(max_length=None, **settings)
+        trl.SFTTrainer(args=config, train_dataset=rows, **parts).train()
+        return
+    config = trl.GRPOConfig(
+        num_generations=job["replies"],
+        max_completion_length=job["replyTokens"],
+        generation_kwargs={"min_new_tokens": 0 if job.get("ragged") else job["replyTokens"]},
+        beta=0.0,
+        **settings,
+    )
+    prompts = datasets.Dataset.from_dict({"prompt": job["prompts"]})
+    trl.GRPOTrainer(reward_funcs=pacer.reward, args=config, train_dataset=prompts, **parts).train()
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-/** The GRPO steps that the speed benchmarks take, and the arithmetic that they need. */
+/** The steps that the speed benchmarks take, and the arithmetic that they need. */
 
 import type { Message } from '../lib';
 import type { Architecture } from '../lib/native/types';
@@ -24,6 +24,8 @@ export interface Workload extends Omit<Shape, 'prompts'> {
   threads: number;
   rank: number;
   prompts: Message[][];
+  /** If given, the step is a supervised one on these. */
+  rows?: { prompt: Message[]; completion: Message[] }[];
   /** Further config keys, for our side. */
   overrides?: Record<string, unknown>;
 }
@@ -39,6 +41,7 @@ export interface Step {
 export interface OurStep extends Step {
   phases: Record<'sample' | 'forward' | 'backward' | 'update' | 'other', number>;
   residentBytes: number;
+  weightBytes: number;
   /** Each group's prompt, and its replies' lengths. */
   groups: { prompt: number; replies: number[] }[];
 }
@@ -49,18 +52,16 @@ const WORDS =
   );
 const ASK = 'Any thoughts?';
 
-/** Each word is one token. The words come first, so that prompts share nothing but the template's opening. */
+/** Each is one token. */
+const words = (count: number, ...keys: (string | number)[]): string =>
+  Array.from({ length: count }, (_, at) => WORDS[deriveSeed(...keys, at) % WORDS.length]).join(' ');
+
+/** The words come first, so that prompts share nothing but the template's opening. */
 async function promptOf(base: BaseModel, tokens: number, index: number): Promise<Message[]> {
-  const withWords = (count: number): Message[] => {
-    const words = Array.from(
-      { length: count },
-      (_, at) => WORDS[deriveSeed(index, at) % WORDS.length],
-    );
-    return [
-      { role: 'system', content: `${index} ${words.join(' ')}` },
-      { role: 'user', content: ASK },
-    ];
-  };
+  const withWords = (count: number): Message[] => [
+    { role: 'system', content: `${index} ${words(count, index)}` },
+    { role: 'user', content: ASK },
+  ];
   const prompt = withWords(1 + tokens - (await encodePrompt(base, withWords(1))).tokens.length);
   const { length } = (await encodePrompt(base, prompt)).tokens;
   if (length !== tokens) throw new Error(`A prompt of ${tokens} tokens came out as ${length}.`);
@@ -76,6 +77,23 @@ export async function workloadOf(
     shape.prompts.map((tokens, index) => promptOf(base, tokens, index)),
   );
   return { ...shape, model: MODEL, threads, rank: RANK, prompts };
+}
+
+/** A row for each reply. They share the first prompt's system message, and nothing after it. */
+export async function supervisedWorkloadOf(
+  base: BaseModel,
+  shape: Shape,
+  threads: number,
+): Promise<Workload> {
+  const workload = await workloadOf(base, shape, threads);
+  const rows = Array.from({ length: shape.replies }, (_, row) => ({
+    prompt: (workload.prompts[0] as Message[]).with(1, {
+      role: 'user',
+      content: `${row} ${words(10, 'ask', row)}`,
+    }),
+    completion: [{ role: 'assistant', content: words(shape.replyTokens, 'reply', row) }],
+  }));
+  return { ...workload, rows };
 }
 
 /**

@@ -5,6 +5,7 @@ export { type GigpoOptions, gigpoAdvantages } from './algorithms/gigpo';
 export { type GroupAdvantageOptions, groupAdvantages } from './algorithms/group-advantages';
 export { passAtK } from './algorithms/pass-at-k';
 export { type EvaluateOptions, evaluate } from './api/evaluate';
+export { type ExportOptions, type ExportResult, exportModel } from './api/export';
 export { type TrainOptions, type TrainResult, train } from './api/train';
 export type { Config } from './config/schema';
 export type { DownloadProgress } from './policy/model-files';
@@ -12,6 +13,7 @@ export type {
   AdapterOptions,
   EncodeOptions,
   LoadOptions,
+  MergeOptions,
   SampleOptions,
   ScoreOptions,
 } from './policy/options';

@@ -6,16 +6,20 @@ import fs from 'node:fs';
 import path from 'node:path';
 import { cacheFolder } from './libtorch';
 
+const ORACLE = [
+  'torch==2.13.0',
+  'transformers==5.27.1',
+  'peft==0.22.0',
+  'stable-baselines3==2.9.2',
+  'trl==1.20.0',
+  'pillow',
+];
+
 const PACKAGES = {
   lint: ['ruff==0.17.8', 'clang-format==23.1.5'],
-  oracle: [
-    'torch==2.13.0',
-    'transformers==5.27.1',
-    'peft==0.22.0',
-    'stable-baselines3==2.9.2',
-    'trl==1.20.0',
-    'pillow',
-  ],
+  oracle: ORACLE,
+  // Apart, because PEFT imports it wherever it is installed, and a peer's memory must not count it.
+  bitsandbytes: [...ORACLE, 'bitsandbytes==0.50.2'],
   rewardKit: ['reward-kit==0.4.1', 'mcp<2'],
 };
 

@@ -172,7 +172,7 @@ t.test('every recipe loads, and the manual names every key', async (t) => {
     .map((page) => fs.readFileSync(path.join(root, `docs/${page}.md`), 'utf8'))
     .join();
   const sections = /^(task|scoring|sampling|adapter|optimizer|evaluation|algorithm)$/;
-  const keys = ['ppo', 'grpo', 'gigpo']
+  const keys = ['ppo', 'grpo', 'gigpo', 'sft']
     .flatMap((name) => dottedKeys(configSchema(name)))
     .filter((key) => !sections.test(key))
     .map((key) => key.split('.').at(-1));

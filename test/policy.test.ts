@@ -25,7 +25,11 @@ t.test('a model that we would get wrong is refused by name', async (t) => {
     [{ architectures: ['LlamaForSequenceClassification'] }, /LlamaForSequenceClassification/],
     [{ hidden_act: 'gelu' }, /config.json: hidden_act must be 'silu'/],
     [{ use_sliding_window: true }, /sliding-window/],
-    [{ quantization_config: { bits: 4 } }, /quantised/],
+    [{ quantization_config: { quant_method: 'gptq' } }, /quant_method must be 'bitsandbytes'/],
+    [
+      { quantization_config: { load_in_4bit: true } },
+      /bnb_4bit_quant_type must be 'nf4', not 'fp4'/,
+    ],
     [{ rope_scaling: { type: 'dynamic', factor: 2 } }, /RoPE type "dynamic"/],
     [{ partial_rotary_factor: 0.5 }, /partial_rotary_factor/],
     [{ num_key_value_heads: 3 }, /do not divide/],

@@ -1,14 +1,15 @@
 import { z } from 'zod';
-import { loadConfig, type Overrides } from '../config/load';
+import { loadConfig } from '../config/load';
 import type { Config, Settings } from '../config/schema';
+import type { Overrides } from '../config/settings';
 import { validate } from '../config/validate';
 import { callback } from '../policy/options';
-import { modelActor, scriptedActor } from '../rollout/actor';
+import { scriptedActor } from '../rollout/actor';
 import { RolloutWorker } from '../rollout/worker';
 import { openRun } from '../runs/run-folder';
 import { withCleanUp } from '../support/concurrency';
 import { loadTask } from '../tasks/load-task';
-import { type Evaluation, evaluateActor } from '../train/evaluation';
+import { type Evaluation, evaluateActor, evaluatePolicy } from '../train/evaluation';
 import { loadPolicy } from '../train/set-up';
 import { setUpOptions } from '../train/trainer';
 import type { ScriptedPolicy } from '../types/agent';
@@ -25,7 +26,7 @@ const evaluateOptions = setUpOptions.extend({
 
 export type EvaluateOptions = z.input<typeof evaluateOptions>;
 
-function settingsOf(source: Config | string, overrides: Overrides = {}): Settings {
+export function settingsOf(source: Config | string, overrides: Overrides = {}): Settings {
   const run = typeof source === 'string' ? openRun(source) : undefined;
   if (!run) return loadConfig(source, overrides);
   const settings = loadConfig(run.configFile, { adapter: { from: run.adapter }, ...overrides });
@@ -51,7 +52,7 @@ export async function evaluate(
   const play = async (): Promise<Evaluation> => {
     if (script) return evaluateActor(scriptedActor(script), worker, settings, rest);
     await using policy = await loadPolicy(settings, worker.task, rest);
-    return await evaluateActor(modelActor(policy, settings.sampling), worker, settings, rest);
+    return await evaluatePolicy(policy, worker, settings, rest);
   };
   return withCleanUp(play, () => worker.close());
 }

@@ -8,6 +8,7 @@ import { canonicalJson, isRecord } from '../support/plain';
 import { fieldAt } from '../tasks/data/columns';
 import { readRows } from '../tasks/data/rows';
 import { checkTruths, requireTask } from '../tasks/load-task';
+import { withMachineRewards } from '../tasks/machines/entries';
 import type { Row } from '../types/agent';
 import { InputError } from '../types/errors';
 import type { Message } from '../types/message';
@@ -63,7 +64,7 @@ export async function scoreFile(
   });
 
   const verdicts = new Map<Conversation, Verdict | undefined>();
-  const scorer = await Scorer.start(reward, settings.scoring, signal);
+  const scorer = await Scorer.start(withMachineRewards(reward), settings.scoring, signal);
   const scoreAll = (): Promise<unknown> =>
     concurrently([...groups.values()], signal, async (group, _, stop) => {
       const given = await scorer.scoreGroup(group, stop);

@@ -1,138 +1,100 @@
 import { z } from 'zod';
 import { resolvePath } from '../config/files';
-import { loadConfig } from '../config/load';
-import type { Config, Settings } from '../config/schema';
+import { loadPlan, type Stage } from '../config/load';
+import type { Config } from '../config/schema';
 import { validate } from '../config/validate';
-import { withAdapterDefaults } from '../policy/adapter-config';
+import { choosePlacement } from '../policy/hardware';
 import { callback } from '../policy/options';
-import type { Policy } from '../policy/policy';
-import { episodeRecords } from '../runs/episode-records';
 import { datedRunFolder, RunWriter } from '../runs/run-folder';
-import { withCleanUp } from '../support/concurrency';
 import { requireTask } from '../tasks/load-task';
-import type { Evaluation } from '../train/evaluation';
-import type { StepReport } from '../train/step-report';
-import { setUpOptions, Trainer } from '../train/trainer';
-import type { Episode } from '../types/episode';
+import { rehearse } from '../train/set-up';
+import { type ExportResult, exportModel } from './export';
+import { type StageResult, stageOptions, trainStage } from './stage';
+import { type SummaryRow, summarise } from './summary';
 
-/** How many rows are trained on and held out, and which columns were taken for each part. */
-export interface DataSummary {
-  training: number;
-  heldOut: number;
-  columns: Readonly<Record<string, readonly string[]>>;
-}
-
-const trainOptions = setUpOptions.extend({
+const trainOptions = stageOptions.extend({
   /** Wins over the config's `out`. */
   out: z.string().min(1).optional(),
-  /** Awaited before training goes on, as are the rest. */
-  onStep: callback<StepReport>(),
-  onData: callback<DataSummary>(),
-  onEpisode: callback<Episode>(),
-  onEvaluation: callback<Evaluation & { step: number }>(),
+  onMerge: callback<ExportResult>(),
 });
 
 export type TrainOptions = z.input<typeof trainOptions>;
 
-export interface TrainResult {
-  /** The run folder, and the adapter's folder within it. */
-  out: string;
-  adapter: string;
-  steps: number;
-  /** In steps: loading and evaluation are not counted. */
-  seconds: number;
-  /** The signal stopped the run early. The adapter holds what was learnt until then. */
-  interrupted: boolean;
-  /** Absent if `evaluation.tasks` is 0, as `after` is for an interrupted run. */
-  before?: Evaluation;
-  after?: Evaluation;
+export interface TrainResult extends StageResult {
+  /** With `stages`: each that ran. The other fields are the last one's. */
+  stages?: (StageResult & { name?: string; merged?: ExportResult })[];
+  /** With `seeds`: each one's run. The other fields are the last one's. */
+  seeds?: (TrainResult & { seed: number })[];
+  /** With either: the untrained model's evaluation, and then each stage's. */
+  summary?: SummaryRow[];
 }
 
-/** With what loading decided, so that the run still finds its own base after the hub moves on. */
-function asResolved(settings: Settings, { dtype, base }: Policy): Settings {
-  const adapter = settings.adapter.from ? settings.adapter : withAdapterDefaults(settings.adapter);
-  return { ...settings, revision: base.files.commit, dtype, adapter };
-}
-
-/** Fills in `result` as it goes, so that it is true however the run ends. */
-async function runSteps(
-  trainer: Trainer,
-  settings: Settings,
+/** The last stage writes to the run folder itself. Each earlier one is merged into the next one's model. */
+async function trainStages(
+  stages: readonly Stage[],
   run: RunWriter,
-  result: TrainResult,
-  { signal, onData, onStep, onEpisode, onEvaluation }: TrainOptions,
-): Promise<void> {
-  const evaluate = async (): Promise<Evaluation | undefined> => {
-    if (settings.evaluation.tasks === 0) return undefined;
-    const evaluation = await trainer.evaluate({ signal });
-    const record = { step: result.steps, ...evaluation };
-    run.append('evaluations', [record]);
-    await onEvaluation?.(record);
-    return evaluation;
-  };
-
-  run.writeConfig(asResolved(settings, trainer.policy));
-  if (trainer.data) {
-    const { training, evaluation, heldOut, columns } = trainer.data;
-    await onData?.({
-      training: training.length,
-      heldOut: heldOut ? evaluation.length : 0,
-      columns,
+  options: TrainOptions,
+): Promise<TrainResult> {
+  const { signal, onDownload } = options;
+  const done: NonNullable<TrainResult['stages']> = [];
+  let base = {};
+  for (const { name, settings } of stages) {
+    const isLast = done.length === stages.length - 1;
+    const writer = isLast ? run : run.claimStage(name as string);
+    const result = await writer.guarding(() =>
+      trainStage({ name, settings: { ...settings, ...base } }, writer, options),
+    );
+    if (isLast || result.interrupted)
+      return name ? { ...result, stages: [...done, { name, ...result }] } : result;
+    // In the dtype that the next stage computes in, so that the gap includes its rounding.
+    const { dtype } = await choosePlacement((stages[done.length + 1] as Stage).settings);
+    const merged = await exportModel(writer.folder, {
+      out: writer.merged,
+      dtype,
+      signal,
+      onDownload,
     });
+    await options.onMerge?.(merged);
+    done.push({ name, ...result, merged });
+    base = { model: merged.out, revision: undefined };
   }
-  result.before = await evaluate();
-  try {
-    while (result.steps < settings.steps) {
-      const { report, episodes } = await trainer.learn(await trainer.collect({ signal }), {
-        signal,
-      });
-      result.steps = report.step;
-      result.seconds += report.seconds;
-      run.append('episodes', await episodeRecords(report.step, episodes, trainer.policy));
-      run.append('metrics', [report]);
-      if (report.step % settings.checkpointEvery === 0)
-        await trainer.policy.saveAdapter(run.adapter);
-      for (const episode of episodes) await onEpisode?.(episode);
-      await onStep?.(report);
-      const { every = Infinity } = settings.evaluation;
-      if (report.step % every === 0 && report.step < settings.steps) await evaluate();
-    }
-  } finally {
-    if (result.steps > 0) await trainer.policy.saveAdapter(run.adapter);
-  }
-  result.after = await evaluate();
+  throw new Error('A plan has at least one stage.');
 }
 
-/**
- * Trains by a config, a config file or a recipe's name, and writes a run folder. After the first
- * step, the adapter is saved whatever ends the run. Before it, the folder is left as it was found.
- */
+async function trainSeeds(
+  stages: readonly Stage[],
+  seeds: readonly number[],
+  run: RunWriter,
+  options: TrainOptions,
+): Promise<TrainResult> {
+  const done: NonNullable<TrainResult['seeds']> = [];
+  for (const seed of seeds) {
+    const seeded = stages.map(({ name, settings }) => ({ name, settings: { ...settings, seed } }));
+    const writer = run.claimSeed(seed);
+    done.push({ seed, ...(await writer.guarding(() => trainStages(seeded, writer, options))) });
+    if (done.at(-1)?.interrupted) break;
+  }
+  const { seed: _, ...last } = done.at(-1) as (typeof done)[0];
+  return { ...last, seeds: done };
+}
+
+/** Trains by a config, a config file or a recipe's name, and writes a run folder. */
 export async function train(
   config: Config | string,
   options: TrainOptions = {},
 ): Promise<TrainResult> {
   const checked = validate(trainOptions, options, 'train');
-  const settings = loadConfig(config, checked.overrides);
-  requireTask(settings);
-  const run = RunWriter.claim(resolvePath(checked.out ?? settings.out ?? datedRunFolder()));
-  const result: TrainResult = {
-    out: run.folder,
-    adapter: run.adapter,
-    steps: 0,
-    seconds: 0,
-    interrupted: false,
-  };
-  try {
-    const trainer = await Trainer.fromSettings(settings, checked);
-    await withCleanUp(
-      () => runSteps(trainer, settings, run, result, checked),
-      () => trainer.dispose(),
-    );
-  } catch (error) {
-    if (result.steps === 0) run.abandon();
-    result.interrupted =
-      result.steps > 0 && checked.signal?.aborted === true && error === checked.signal.reason;
-    if (!result.interrupted) throw error;
-  }
-  return result;
+  const { stages, seeds } = loadPlan(config, checked.overrides);
+  for (const { settings } of stages) requireTask(settings);
+  const run = RunWriter.claim(
+    resolvePath(checked.out ?? stages[0]?.settings.out ?? datedRunFolder()),
+  );
+  const result = await run.guarding(async () => {
+    for (const { settings } of stages.slice(1)) await rehearse(settings, checked);
+    return seeds ? trainSeeds(stages, seeds, run, checked) : trainStages(stages, run, checked);
+  });
+  if (!result.stages && !result.seeds) return result;
+  const summary = summarise((result.seeds ?? [result]).map((each) => each.stages ?? [each]));
+  run.writeSummary(summary);
+  return { ...result, summary };
 }

@@ -43,13 +43,13 @@ const SYMPTOMS: readonly Symptom[] = [
 export class Advisor {
   private readonly streaks = new Map<Symptom, number>();
 
-  *on(report: StepReport): Generator<string> {
+  *on(report: StepReport, isSupervised = false): Generator<string> {
     const { step, skippedUpdates, invalid, firstError } = report;
     if (skippedUpdates > 0)
       yield `Step ${step} skipped ${skippedUpdates} updates whose gradient was not finite.`;
     if (invalid > 0)
       yield `In step ${step}, ${invalid} ${invalid === 1 ? 'episode' : 'episodes'} failed. ${firstError}`;
-    for (const symptom of SYMPTOMS) {
+    for (const symptom of isSupervised ? [] : SYMPTOMS) {
       const streak = symptom.shows(report) ? (this.streaks.get(symptom) ?? 0) + 1 : 0;
       this.streaks.set(symptom, streak);
       if (streak === symptom.steps)

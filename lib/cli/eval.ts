@@ -31,5 +31,6 @@ export async function evalCommand(
     `best ${brief(result.bestReward)}`,
     `entropy ${result.entropy.toFixed(2)}`,
   ];
-  return { text: `${source}: ${describeEvaluation(result)}; ${more.join(', ')}`, json: result };
+  const details = result.episodes > 0 ? `; ${more.join(', ')}` : '';
+  return { text: `${source}: ${describeEvaluation(result)}${details}`, json: result };
 }

@@ -31,11 +31,17 @@ export const brief = (number: number): string => String(Number(number.toFixed(3)
 export function describeEvaluation(evaluation: Evaluation): string {
   const { successRate, validityRate, meanReward, episodes, heldOut, invalid, firstError } =
     evaluation;
+  const { validationLoss, trainingValidityRate } = evaluation;
+  const loss = validationLoss === undefined ? '' : `validation loss ${validationLoss.toFixed(3)}`;
+  if (episodes === 0) return heldOut ? loss : `${loss}, on the training rows, as none are held out`;
   return [
+    loss && `${loss}, `,
     successRate !== undefined && `success ${percent(successRate)}, `,
     validityRate !== undefined && `valid ${percent(validityRate)}, `,
     `mean reward ${meanReward.toFixed(2)} over ${episodes} episodes`,
     !heldOut && ' of the training prompts, as none are held out',
+    trainingValidityRate !== undefined &&
+      `; valid ${percent(trainingValidityRate)} on training prompts`,
     invalid > 0 && ` (${invalid} failed. The first: ${firstError})`,
   ]
     .filter(Boolean)

@@ -8,9 +8,11 @@ import { InputError, messageOf } from '../types/errors';
 import { type Context, EXIT, type Output } from './command';
 import { doctorCommand } from './doctor';
 import { evalCommand } from './eval';
+import { exportCommand } from './export';
 import { printable } from './format';
 import { initCommand } from './init';
 import { inspectCommand } from './inspect';
+import { machineCommand } from './machine';
 import { Progress } from './progress';
 import { scoreCommand } from './score';
 import { trainCommand } from './train';
@@ -60,6 +62,23 @@ function defineProgram(context: Context): Command {
     .option('--policy <file>', "a script that plays in the model's place")
     .action(async (source, args, options) =>
       print(await evalCommand(source, args, options.policy, context), options),
+    );
+  command('export', "Merge a run's adapter into its model, in Hugging Face's format.")
+    .argument('<run>', 'a run folder')
+    .requiredOption('--out <folder>', 'a new or empty folder')
+    .option(
+      '--dtype <dtype>',
+      'float32, or bfloat16 for half the size and some rounding',
+      'float32',
+    )
+    .action(async (run, options) => print(await exportCommand(run, options, context), options));
+  command('machine', 'Check, simulate and score a machine.')
+    .argument('<tree>', 'a construction tree in JSON, or a reply that holds one')
+    .argument('[options...]', "the reward's options, such as walls=false")
+    .requiredOption('--task <task>', 'car or catapult')
+    .option('--page <file>', 'write a page that shows it moving')
+    .action(async (tree, args, options) =>
+      print(await machineCommand(tree, args, options), options),
     );
   command('score', 'Try a reward on saved conversations, with no model.')
     .argument('<reward>', "a .ts or .js file, a built-in name, a service's address, or a config")

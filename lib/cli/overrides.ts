@@ -1,5 +1,5 @@
 import { parse } from 'yaml';
-import type { Overrides } from '../config/load';
+import type { Overrides } from '../config/settings';
 import { InputError, messageOf } from '../types/errors';
 
 /** Arguments such as `optimizer.learningRate=3e-4`. Each value is read as YAML. */

@@ -9,7 +9,8 @@ const SMALL_DOWNLOAD_BYTES = 5e6;
 export class Progress {
   private live = false;
   private seconds = 0;
-  private readonly advisor = new Advisor();
+  private advisor = new Advisor();
+  private stage = { algorithm: '', steps: 0 };
   private lastDownload = '';
 
   /** A line that stays. */
@@ -43,12 +44,20 @@ export class Progress {
     this.lastDownload = line;
   }
 
-  step(report: StepReport, steps: number): void {
+  begin(stage: { algorithm: string; steps: number }): void {
+    this.stage = stage;
+    this.seconds = 0;
+    this.advisor = new Advisor();
+  }
+
+  step(report: StepReport): void {
+    const { algorithm, steps } = this.stage;
+    const isSupervised = algorithm === 'sft';
     this.seconds += report.seconds;
-    for (const advice of this.advisor.on(report)) this.note(advice);
+    for (const advice of this.advisor.on(report, isSupervised)) this.note(advice);
     const parts = [
       `step ${report.step}/${steps}`,
-      `reward ${report.reward.toFixed(2)}`,
+      isSupervised ? `loss ${report.loss.toFixed(3)}` : `reward ${report.reward.toFixed(2)}`,
       ...(report.flatGroups === undefined ? [] : [`flat ${percent(report.flatGroups)}`]),
       ...(report.kl === undefined ? [] : [`kl ${report.kl.toFixed(3)}`]),
       `entropy ${report.entropy.toFixed(2)}`,

@@ -1,7 +1,10 @@
-import { type DataSummary, type TrainResult, train } from '../api/train';
-import { loadConfig } from '../config/load';
+import type { DataSummary } from '../api/stage';
+import type { SummaryRow } from '../api/summary';
+import { type TrainResult, train } from '../api/train';
+import { loadConfig, loadPlan } from '../config/load';
 import { datedRunFolder } from '../runs/run-folder';
 import { type Context, EXIT, type Output } from './command';
+import { describeExport } from './export';
 import { describeEvaluation, duration, percent, shortPath } from './format';
 import { parseOverrides } from './overrides';
 
@@ -10,6 +13,8 @@ function lastLine({ steps, seconds, interrupted, before, after, adapter }: Train
   const where = `The adapter is in ${shortPath(adapter)}`;
   if (interrupted) return `Stopped after ${effort}. ${where}`;
   if (!before || !after) return `Trained for ${effort}. ${where}`;
+  if (after.episodes === 0)
+    return `In ${effort}, validation loss went from ${before.validationLoss?.toFixed(3)} to ${after.validationLoss?.toFixed(3)}. ${where}`;
   const success =
     after.successRate === undefined
       ? ''
@@ -17,6 +22,32 @@ function lastLine({ steps, seconds, interrupted, before, after, adapter }: Train
   const reward = `mean reward ${success ? '' : 'went '}from ${before.meanReward.toFixed(2)} to ${after.meanReward.toFixed(2)}`;
   return `In ${effort}, ${success}${reward}. ${where}`;
 }
+
+function summaryTable(rows: readonly SummaryRow[]): string[] {
+  const columns = [...new Set(rows.flatMap(({ measures }) => Object.keys(measures)))];
+  const cell = ({ measures }: SummaryRow, column: string): string => {
+    const spelt = column.endsWith('Rate') ? percent : (number: number) => number.toFixed(2);
+    const { mean, std } = measures[column] ?? {};
+    return [mean, std].flatMap((each) => (each === undefined ? [] : spelt(each))).join(' ± ');
+  };
+  const table = [
+    ['', ...columns],
+    ...rows.map((row) => [row.name, ...columns.map((column) => cell(row, column))]),
+  ];
+  const width = (column: number): number =>
+    Math.max(...table.map((cells) => cells[column]?.length ?? 0));
+  return rows.length === 0
+    ? []
+    : table.map((cells) =>
+        cells
+          .map((each, column) => each.padEnd(width(column)))
+          .join('  ')
+          .trimEnd(),
+      );
+}
+
+/** Below this, RL would have too few valid replies to compare. */
+const ENOUGH_VALID = 0.9;
 
 /** A column that was not recognised would otherwise go unnoticed. */
 function describeData({ training, heldOut, columns }: DataSummary): string {
@@ -33,31 +64,47 @@ export async function trainCommand(
   { progress, signal }: Context,
 ): Promise<Output> {
   const overrides = parseOverrides(args);
-  const { model, steps, evaluation, ...settings } = loadConfig(config, overrides);
+  const { model, evaluation, ...settings } = loadConfig(config, overrides);
+  const several = loadPlan(config, overrides).seeds;
   const out = outFlag ?? settings.out ?? datedRunFolder();
-  let done = 0;
+  let [done, steps] = [0, 0];
   progress.status(`Loading ${model}${evaluation.tasks > 0 ? ' and evaluating it' : ''}`);
   const result = await train(config, {
     overrides,
     out,
     signal,
     onDownload: (download) => progress.download(download),
+    onStage(stage) {
+      steps = stage.steps;
+      progress.begin(stage);
+      const seed = several ? `Seed ${stage.seed}. ` : '';
+      if (stage.name || seed)
+        progress.note(
+          `${seed}${stage.name ? `Stage ${stage.name}: ` : ''}${steps} steps of ${stage.algorithm}`,
+        );
+    },
+    onMerge: (merged) => progress.note(describeExport(merged)),
     onData: (data) => progress.note(describeData(data)),
     onStep(report) {
       done = report.step;
-      progress.step(report, steps);
+      progress.step(report);
     },
-    onEvaluation: (each) =>
+    onEvaluation(each) {
       progress.note(
         `${each.step === 0 ? 'Before training' : each.step === steps ? 'After training' : `After step ${each.step}`}: ${describeEvaluation(each)}`,
-      ),
+      );
+      if (each.step === steps && (each.trainingValidityRate ?? 1) < ENOUGH_VALID)
+        progress.note(
+          'Too many replies to the training prompts are still invalid. Raise algorithm.epochs or optimizer.learningRate, and check sampling.maxNewTokens.',
+        );
+    },
   }).catch((error) => {
     if (done > 0)
       progress.note(`Failed after step ${done}. What was saved is in ${shortPath(out)}`);
     throw error;
   });
   return {
-    text: lastLine(result),
+    text: [...summaryTable(result.summary ?? []), lastLine(result)].join('\n'),
     json: result,
     exitCode: result.interrupted ? EXIT.interrupted : 0,
   };

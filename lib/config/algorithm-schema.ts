@@ -128,13 +128,33 @@ export const grpo = z
 
 export const gigpo = z.strictObject({ name: z.literal('gigpo'), ...groupKeys, ...gigpoKeys });
 
+export const sft = z.strictObject({
+  name: z.literal('sft'),
+  /** Passes over the data. */
+  epochs: count(1000).default(1),
+  loss: updateKeys.loss,
+});
+
+/** So that code which reads one of `Other`'s keys from any config type-checks. */
+export type OrKeysOf<Keys, Other> = Keys extends object
+  ? Keys & { [Key in Exclude<keyof Other, keyof Keys>]?: undefined }
+  : never;
+
+export type SftSettings = OrKeysOf<z.output<typeof sft>, z.output<typeof gigpo>>;
 export type PpoSettings = z.output<typeof ppo>;
 export type GroupSettings = z.output<typeof grpo> | z.output<typeof gigpo>;
 
-export const ALGORITHMS = ['ppo', ...Object.keys(GRPO_VARIANTS), 'gigpo'];
+export type AlgorithmSettings = PpoSettings | GroupSettings | SftSettings;
 
-export function algorithmSchema(name: unknown): typeof ppo | typeof grpo | typeof gigpo {
-  return name === 'ppo' ? ppo : name === 'gigpo' ? gigpo : grpo;
+export const comparesGroups = (algorithm: AlgorithmSettings): algorithm is GroupSettings =>
+  algorithm.name !== 'ppo' && algorithm.name !== 'sft';
+
+export const ALGORITHMS = ['ppo', ...Object.keys(GRPO_VARIANTS), 'gigpo', 'sft'];
+
+export function algorithmSchema(
+  name: unknown,
+): typeof ppo | typeof grpo | typeof gigpo | typeof sft {
+  return name === 'ppo' ? ppo : name === 'gigpo' ? gigpo : name === 'sft' ? sft : grpo;
 }
 
 export function algorithmKeys(name: unknown): string[] {

@@ -1,114 +1,133 @@
-import fs from 'node:fs';
+/** From a config to the settings of each of its stages. */
+
 import { z } from 'zod';
-import { GIVEN_IN_CODE } from '../support/import-file';
 import { isRecord } from '../support/plain';
 import { InputError } from '../types/errors';
-import { ALGORITHMS, algorithmKeys, GRPO_VARIANTS } from './algorithm-schema';
 import { type ConfigSource, readConfigFile } from './config-file';
-import { resolvePath } from './files';
-import { type Config, configSchema, type Settings } from './schema';
-import { type KeyPath, type Locate, validate } from './validate';
+import { type Config, type Settings, seed } from './schema';
+import { type Overrides, sectionOf, settingsFrom } from './settings';
+import { didYouMean } from './suggest';
+import { rule, validate } from './validate';
 
-/** Values by dotted key, such as `{ 'optimizer.learningRate': 3e-4 }`. */
-export type Overrides = Readonly<Record<string, unknown>>;
-
-const MAX_KEY_DEPTH = 32;
-
-/** The keys that name a file, by section. In code, what the file would give may stand in. */
-export const FILE_KEYS = {
-  task: ['data', 'env', 'tools', 'user', 'anchor'],
-  algorithm: ['advantage', 'loss'],
-  evaluation: ['data'],
-} as const;
-
-const sectionOf = (config: unknown, key: string): Record<string, unknown> =>
-  isRecord(config) && isRecord(config[key]) ? config[key] : {};
-
-const variantOf = (name: unknown): Record<string, unknown> =>
-  sectionOf(GRPO_VARIANTS, String(name));
-
-function withValue(section: unknown, [key, ...rest]: string[], value: unknown): unknown {
-  if (key === undefined) return value;
-  const others = isRecord(section) ? section : {};
-  return { ...others, [key]: withValue(others[key], rest, value) };
+export interface Stage {
+  /** Absent if the config has no stages. */
+  name?: string;
+  settings: Settings;
 }
 
-/** A key left empty in YAML is null, and means the default. The user's own options stay whole. */
-function withoutNulls(section: unknown, depth: number): unknown {
-  if (depth === 0 || !isRecord(section)) return section;
-  const entries = Object.entries(section).filter(([, value]) => value !== null);
-  return Object.fromEntries(entries.map(([key, value]) => [key, withoutNulls(value, depth - 1)]));
+export interface Plan {
+  /** At least one. Each but the first names the first's model, and will start from a merged one. */
+  stages: Stage[];
+  seeds?: number[];
 }
 
-/** An override that replaces the adapter or the method also drops the keys that described the old one. */
-function withOverrides(config: unknown, overrides: Overrides): unknown {
-  let value = overrides['adapter.from'] ? withValue(config, ['adapter'], {}) : config;
-  if (overrides['algorithm.name']) {
-    const name = overrides['algorithm.name'];
-    const old = sectionOf(value, 'algorithm');
-    // A run's config.yaml spells every key out, which would leave a variant nothing but its name.
-    const belongsToName = ([key, given]: [string, unknown]): boolean =>
-      name !== old.name && (key in variantOf(name) || variantOf(old.name)[key] === given);
-    const kept = Object.entries(old).filter(
-      (entry) => algorithmKeys(name).includes(entry[0]) && !belongsToName(entry),
-    );
-    value = withValue(value, ['algorithm'], Object.fromEntries(kept));
-  }
-  for (const [key, replacement] of Object.entries(overrides)) {
-    const keys = key.split('.');
-    if (keys.length > MAX_KEY_DEPTH)
-      throw new InputError(`A key may have ${MAX_KEY_DEPTH} parts at most.`);
-    value = withValue(value, keys, replacement);
-  }
-  return withoutNulls(value, 2);
+const MAX_STAGES = 16;
+/** They say what all stages start from, or where all of them write. */
+const NOT_FOR_A_STAGE = ['model', 'revision', 'out', 'seeds', 'stages'];
+
+const stageKeys = z
+  .record(z.string(), z.unknown())
+  .refine(
+    (keys) => !NOT_FOR_A_STAGE.some((key) => key in keys),
+    rule(`cannot have its own ${NOT_FOR_A_STAGE.join(', ')}`),
+  );
+
+const planSchema = z.object({
+  stages: z
+    .record(z.string(), stageKeys)
+    .refine(
+      (stages) => Object.keys(stages).every((name) => /^[a-z][\w-]{0,63}$/i.test(name)),
+      rule('must be named with letters, digits, - and _, starting with a letter'),
+    )
+    .refine(
+      (stages) => Object.keys(stages).length <= MAX_STAGES,
+      rule(`may be ${MAX_STAGES} at most`),
+    )
+    .nullish(),
+  seeds: z
+    .array(seed)
+    .min(1)
+    .max(1000)
+    .refine((seeds) => new Set(seeds).size === seeds.length, 'must all differ')
+    .nullish(),
+});
+
+/** A stage's section adds to the common one, key by key. */
+function stageSource(
+  { folder, locate }: ConfigSource,
+  common: object,
+  name: string,
+  own: Record<string, unknown>,
+): ConfigSource {
+  const laid = Object.entries(own).map(([key, value]) => [
+    key,
+    isRecord(value) ? { ...sectionOf(common, key), ...value } : value,
+  ]);
+  const isOwn = ([section, key]: readonly PropertyKey[]): boolean =>
+    key === undefined ? String(section) in own : key in sectionOf(own, String(section));
+  return {
+    value: { ...common, ...Object.fromEntries(laid) },
+    folder,
+    locate: (keys) => (isOwn(keys) ? locate(['stages', name, ...keys]) : locate(keys)),
+  };
 }
 
-function check(config: unknown, locate: Locate): Settings {
-  const named = z.object({
-    algorithm: z.object({ name: z.enum(ALGORITHMS).optional() }).optional(),
-  });
-  const usual = sectionOf(config, 'task').data ? 'grpo' : 'ppo';
-  const name = validate(named, config, locate).algorithm?.name ?? usual;
-  const algorithm = { ...variantOf(name), ...sectionOf(config, 'algorithm'), name };
-  return validate(configSchema(name), withValue(config, ['algorithm'], algorithm), locate);
-}
-
-/** An environment or a reward may be a built-in one, whose name has neither dot nor slash. */
-export const namesFile = (given: unknown): given is string =>
-  typeof given === 'string' && /[./]/.test(given);
-
-function resolvePaths(settings: Settings, folderOf: (...keys: string[]) => string): void {
-  const model = resolvePath(settings.model, folderOf('model'));
-  if (/^[./~]/.test(settings.model) || fs.existsSync(model)) settings.model = model;
-  settings.out &&= resolvePath(settings.out, folderOf('out'));
-  settings.adapter.from &&= resolvePath(settings.adapter.from, folderOf('adapter', 'from'));
-  for (const [name, keys] of Object.entries(FILE_KEYS)) {
-    const section = sectionOf(settings, name);
-    for (const key of keys) {
-      const given = section[key];
-      if (typeof given !== 'string' || given === GIVEN_IN_CODE) continue;
-      if (key !== 'env' || namesFile(given)) section[key] = resolvePath(given, folderOf(name, key));
-    }
-  }
-  for (const reward of settings.task?.reward ?? []) {
-    if (namesFile(reward.use))
-      reward.use = resolvePath(reward.use, folderOf('task', 'reward', 'use'));
-  }
-}
-
-/** Takes a config, a config file or a recipe's name. */
-export function loadConfig(config: Config | string, overrides: Overrides = {}): Settings {
+/** An override holds for every stage, unless it starts with `stages.<name>.`. */
+export function loadPlan(config: Config | string, overrides: Overrides = {}): Plan {
   const source: ConfigSource =
     typeof config === 'string'
       ? readConfigFile(config)
       : { value: config, folder: '.', locate: () => 'config' };
-  const overridden = (keys: KeyPath): boolean => {
-    const name = `${keys.join('.')}.`;
-    return Object.keys(overrides).some((key) => name.startsWith(`${key}.`) || key.startsWith(name));
-  };
-  const settings = check(withOverrides(source.value, overrides), (keys) =>
-    overridden(keys) ? 'override' : source.locate(keys),
+  if (!isRecord(source.value)) return { stages: [{ settings: settingsFrom(source, overrides) }] };
+  const { stages: givenStages, seeds: givenSeeds, ...common } = source.value;
+  // One seed, given as an override, wins over the config's list.
+  const { seeds: chosenSeeds = 'seed' in overrides ? undefined : givenSeeds, ...others } =
+    overrides;
+  const { stages, seeds } = validate(
+    planSchema,
+    { stages: givenStages, seeds: chosenSeeds },
+    (keys) => (keys[0] === 'seeds' && 'seeds' in overrides ? 'override' : source.locate(keys)),
   );
-  resolvePaths(settings, (...keys) => (overridden(keys) ? '.' : source.folder));
-  return settings;
+  const names = Object.keys(stages ?? {});
+  const stageOf = (key: string): string | undefined => /^stages\.([^.]+)\../.exec(key)?.[1];
+  const stray = Object.keys(others)
+    .map(stageOf)
+    .find((name) => name && !names.includes(name));
+  if (stray)
+    throw new InputError(`override: there is no stage ${stray}.${didYouMean(stray, names)}`);
+  const overridesFor = (name?: string): Overrides => {
+    const entries = Object.entries(others);
+    const own = entries
+      .filter(([key]) => name && stageOf(key) === name)
+      .map(([key, value]) => [key.slice(`stages.${name}.`.length), value]);
+    const refused = own.find(([key]) => NOT_FOR_A_STAGE.includes(key as string));
+    if (refused) throw new InputError(`override: a stage cannot have its own ${refused[0]}.`);
+    return Object.fromEntries([...entries.filter(([key]) => !stageOf(key)), ...own]);
+  };
+  const loadStage = ([name, own]: [string, Record<string, unknown>]): Stage => {
+    try {
+      return {
+        name,
+        settings: settingsFrom(stageSource(source, common, name, own), overridesFor(name)),
+      };
+    } catch (cause) {
+      if (!(cause instanceof InputError)) throw cause;
+      const hint = cause.message.includes('override:')
+        ? ` For one stage alone, write stages.${names.at(-1)}.<key>=<value>.`
+        : '';
+      throw new InputError(`${cause.message}\nThat is in the stage ${name}.${hint}`, { cause });
+    }
+  };
+  return {
+    stages:
+      names.length > 0
+        ? Object.entries(stages ?? {}).map(loadStage)
+        : [{ settings: settingsFrom({ ...source, value: common }, overridesFor()) }],
+    seeds: seeds ?? undefined,
+  };
+}
+
+/** Takes a config, a config file or a recipe's name. Of several stages it gives the last, on the untrained model. */
+export function loadConfig(config: Config | string, overrides: Overrides = {}): Settings {
+  return (loadPlan(config, overrides).stages.at(-1) as Stage).settings;
 }

@@ -1,10 +1,16 @@
 /** Every config key, with its range and default. docs/config.md says what each means. */
 
 import { z } from 'zod';
-import { algorithmSchema, type PpoSettings, type ppo } from './algorithm-schema';
-import { data, scoring, task } from './task-schema';
+import {
+  type AlgorithmSettings,
+  algorithmSchema,
+  type OrKeysOf,
+  type PpoSettings,
+  type ppo,
+} from './algorithm-schema';
+import { data, isMachineTask, scoring, task } from './task-schema';
 import { rule } from './validate';
-import { bytes, count, name, nonNegative, positive } from './values';
+import { bytes, count, fraction, name, nonNegative, positive } from './values';
 
 export const seed = z.int().min(0);
 
@@ -92,6 +98,8 @@ const optimizer = z.strictObject({
   type: z.enum(['adamw', 'adamw8bit']).default('adamw'),
   learningRate: nonNegative.default(1e-4),
   valueLearningRate: nonNegative.default(1e-3),
+  schedule: z.enum(['constant', 'linear', 'cosine']).default('constant'),
+  warmup: fraction.default(0),
   betas: z.tuple([beta, beta]).default([0.9, 0.999]),
   eps: z.number().min(1e-30).default(1e-8),
   weightDecay: nonNegative.default(0),
@@ -121,23 +129,26 @@ const sections = z.strictObject({
   evaluation: evaluation.prefault({}),
   memoryBudget: bytes.optional(),
   tasksPerStep: count(65_536).default(16),
-  steps: count(1e9).default(100),
+  steps: count(1e9).optional(),
   checkpointEvery: count(1e9).default(10),
   seed: seed.default(1),
   out: name.optional(),
 });
 
-type Algorithm = ReturnType<typeof algorithmSchema>;
-type Checked = z.output<typeof sections> & { algorithm: z.output<Algorithm> };
+type Checked = z.output<typeof sections> & { algorithm: AlgorithmSettings };
 
-type PpoKeys = z.input<typeof ppo>;
-/** So that code which reads one of PPO's keys from any config type-checks. */
-type OrPpoKeys<Keys> = Keys extends object
-  ? Keys & { [Key in Exclude<keyof PpoKeys, keyof Keys>]?: undefined }
-  : never;
+type Keys = z.input<typeof sections> & {
+  algorithm?: OrKeysOf<z.input<ReturnType<typeof algorithmSchema>>, z.input<typeof ppo>>;
+};
 
 /** The keys of a config file. What a file would export may stand in for its name. */
-export type Config = z.input<typeof sections> & { algorithm?: OrPpoKeys<z.input<Algorithm>> };
+export type Config = Keys & {
+  /** By name, in order. Each one's keys are laid over the others. */
+  stages?: Record<string, Partial<Keys>>;
+  seeds?: readonly number[];
+};
+
+const USUAL_STEPS = 100;
 
 /** A checked config, with defaults filled in and paths made absolute. */
 export type Settings = Checked & {
@@ -152,12 +163,15 @@ export function playsOn(settings: Checked): settings is Checked & { algorithm: P
 
 /** The defaults that depend on the task. */
 function withDefaults(settings: Checked): Settings {
-  const { task, scoring, evaluation } = settings;
+  const { task, scoring, evaluation, algorithm } = settings;
   const { data, tasks = data ? 1_000_000 : 32, samples = task?.data ? 4 : 1 } = evaluation;
   const holdOut = evaluation.holdOut ?? (task?.data && (data || tasks === 0 ? 0 : 0.1));
-  const onInvalid = scoring.onInvalid ?? (playsOn(settings) ? 'throw' : 'drop');
+  const simulates = task?.reward?.some(({ use }) => isMachineTask(use));
+  const onInvalid =
+    scoring.onInvalid ?? (playsOn(settings) ? 'throw' : simulates ? 'zero' : 'drop');
   return {
     ...settings,
+    steps: settings.steps ?? (algorithm.name === 'sft' && task ? undefined : USUAL_STEPS),
     scoring: { ...scoring, onInvalid },
     evaluation: {
       ...evaluation,
@@ -177,7 +191,16 @@ export function configSchema(algorithm: unknown): z.ZodType<Settings> {
       rule('can have data or holdOut only if the task has data', 'evaluation'),
     )
     .refine(
-      ({ algorithm }) => !algorithm.klBiasCorrection || algorithm.klEstimator === 'k3',
+      ({ task, algorithm }) => !task?.data || task.env || task.reward || algorithm.name === 'sft',
+      rule('is missing', 'task', 'reward'),
+    )
+    .refine(
+      ({ task, algorithm }) => algorithm.name !== 'sft' || !task?.env,
+      rule('cannot be learnt by sft, which needs data with replies', 'task', 'env'),
+    )
+    .refine(
+      ({ algorithm }) =>
+        algorithm.name === 'sft' || !algorithm.klBiasCorrection || algorithm.klEstimator === 'k3',
       rule('applies only to the klEstimator k3', 'algorithm', 'klBiasCorrection'),
     )
     .refine(

@@ -1,6 +1,7 @@
 /** The keys under `task` and `scoring`. */
 
 import { z } from 'zod';
+import { isRecord } from '../support/plain';
 import type { AnchorOf, SimulatedUser, Tool } from '../types/agent';
 import type { EnvFactory } from '../types/env';
 import type { Message } from '../types/message';
@@ -17,8 +18,17 @@ export const data = z.custom<string | readonly object[]>(
   'must be a file or a list of rows',
 );
 
+/** The built-in rewards that simulate a machine. */
+export const MACHINE_TASKS = ['car', 'catapult'] as const;
+
+export const isMachineTask = (use: unknown): boolean => MACHINE_TASKS.some((task) => task === use);
+
+/** So many generated machines, in place of a file. */
+const synthetic = z.strictObject({ synthetic: count(100_000), seed: z.int().min(0).optional() });
+
 export const columns = z.strictObject({
   prompt: name.optional(),
+  completion: name.optional(),
   ground_truth: name.optional(),
   images: name.optional(),
   system: name.optional(),
@@ -85,7 +95,9 @@ export const pattern = name.refine(isPattern, 'must be a regular expression');
 
 export const task = z
   .strictObject({
-    data: data.optional(),
+    data: z
+      .union([data, synthetic], 'must be a file, a list of rows or { synthetic: a count }')
+      .optional(),
     columns: columns.optional(),
     system: name.optional(),
     examples: z
@@ -111,7 +123,10 @@ export const task = z
     maxSteps: count(2 ** 24).optional(),
   })
   .refine(({ env, data }) => env || data, rule('needs data, or an env'))
-  .refine(({ env, reward, data }) => env || reward || !data, rule('is missing', 'reward'))
+  .refine(
+    ({ data, reward = [] }) => !isRecord(data) || reward.some(({ use }) => isMachineTask(use)),
+    rule('can be synthetic only with the reward car or catapult', 'data'),
+  )
   .refine(({ env, user }) => !(env && user), rule('cannot answer beside an env', 'user'))
   .refine(({ data, columns }) => data || !columns, rule('applies only to data', 'columns'))
   .refine(

@@ -28,8 +28,8 @@ export class ChatTemplate {
     return this.source !== undefined;
   }
 
-  /** The conversation, with a placeholder for each image, and the opening of the assistant's turn. */
-  render(given: readonly Message[], tools: readonly ToolSchema[] = []): Rendered {
+  /** The conversation, with a placeholder for each image, and by default the opening of the assistant's turn. */
+  render(given: readonly Message[], tools: readonly ToolSchema[] = [], opensTurn = true): Rendered {
     const images: Rendered['images'] = [];
     const checked = validate(schema, { messages: given }, 'prompt').messages as Message[];
     const knowsTools = /\btools\b/.test(this.source ?? '');
@@ -66,7 +66,7 @@ export class ChatTemplate {
           ...this.variables,
           ...offered,
           messages,
-          add_generation_prompt: true,
+          add_generation_prompt: opensTurn,
         }),
         images,
       };

@@ -2,7 +2,7 @@
 
 import { randomUUID } from 'node:crypto';
 import { InputError } from '../types/errors';
-import type { Message, ToolSchema } from '../types/message';
+import { callsOf, type Message, type ToolSchema, textOf } from '../types/message';
 import type { Prompt, Sequence } from '../types/tokens';
 import type { BaseModel } from './base-model';
 import type { Rendered } from './chat-template';
@@ -81,4 +81,43 @@ export async function continuePrompt(
   ]);
   const pictures = [...(prompt.images ?? []), ...(added.images ?? [])];
   return pictures.length > 0 ? { tokens, images: pictures } : { tokens };
+}
+
+/** The ids that the model would have to sample to give `turn`, with exactly one end token. */
+export async function encodeTurn(
+  { tokenizer, files }: BaseModel,
+  context: readonly Message[] | string,
+  turn: Message,
+  tools: readonly ToolSchema[],
+): Promise<Int32Array> {
+  const { template, endTokens } = tokenizer;
+  const isText = typeof context === 'string';
+  const before = isText ? context : template.render(context, tools).text;
+  const rendered = isText ? '' : template.render([...context, turn], tools, false).text;
+  const spelt = rendered.slice(before.length);
+  // A template may rewrite a finished turn, as by dropping its reasoning. Then the turn's own text counts.
+  const isFaithful =
+    !isText &&
+    rendered.startsWith(before) &&
+    (callsOf(turn).length > 0 || spelt.includes(textOf(turn).trim()));
+  const text = isFaithful ? spelt : textOf(turn);
+  // Encoded alone, a text may get a leading space. But no token may span the prompt's end.
+  const [opening, whole] = await Promise.all([
+    tokenizer.encode(before, false),
+    tokenizer.encode(before + text, false),
+  ]);
+  const ids = opening.every((id, at) => id === whole[at])
+    ? whole.subarray(opening.length)
+    : await tokenizer.encode(text, false);
+  const end = ids.findIndex((id) => endTokens.includes(id));
+  if (ids.subarray(end + 1).some((id) => endTokens.includes(id)) || (end >= 0 && !isFaithful))
+    throw new InputError(
+      `The reply holds the end token ${tokenizer.spelling(ids[end] as number)}. Leave it out.`,
+    );
+  if (end >= 0) return ids.slice(0, end + 1);
+  const closing =
+    (await tokenizer.encode(rendered, false)).findLast((id) => endTokens.includes(id)) ??
+    endTokens[0];
+  if (closing !== undefined) return Int32Array.from([...ids, closing]);
+  throw new InputError(`${files.name} has no end token, so it cannot learn where a reply ends.`);
 }

@@ -1,7 +1,7 @@
 import { isDeepStrictEqual } from 'node:util';
 import { z } from 'zod';
 import { didYouMean } from '../config/suggest';
-import { pattern } from '../config/task-schema';
+import { MACHINE_TASKS, pattern } from '../config/task-schema';
 import { validate } from '../config/validate';
 import { count, nonNegative } from '../config/values';
 import { parseToolCalls } from '../policy/tool-format';
@@ -184,7 +184,7 @@ const BUILT_IN = new Map(Object.entries({ exact, numeric, regex, jsonSchema, too
 export function builtInReward(name: string, options: unknown): BuiltInReward {
   const make = BUILT_IN.get(name);
   if (make) return make(options);
-  const names = [...BUILT_IN.keys()];
+  const names = [...BUILT_IN.keys(), ...MACHINE_TASKS];
   throw new InputError(
     `task.reward: there is no built-in reward ${show(name)}.${didYouMean(name, names)} ` +
       `Give one of ${names.join(', ')}, or a file such as ./reward.ts.`,

@@ -37,15 +37,22 @@ export interface Actor {
 }
 
 /** A model with no chat template reads a lone user message as plain text. */
+export function asRead(
+  base: BaseModel,
+  messages: readonly Message[],
+  tools: readonly ToolSchema[],
+): readonly Message[] | string {
+  const [first] = messages;
+  const isLone = messages.length === 1 && first?.role === 'user' && !hasImages(messages);
+  return isLone && tools.length === 0 && !base.tokenizer.template.exists ? textOf(first) : messages;
+}
+
 export function encodeMessages(
   base: BaseModel,
   messages: readonly Message[],
   tools: readonly ToolSchema[],
 ): Promise<Prompt> {
-  const [first] = messages;
-  const isLone = messages.length === 1 && first?.role === 'user' && !hasImages(messages);
-  const isPlain = isLone && tools.length === 0 && !base.tokenizer.template.exists;
-  return encodePrompt(base, isPlain ? textOf(first) : messages, tools);
+  return encodePrompt(base, asRead(base, messages, tools), tools);
 }
 
 export function modelActor(
@@ -89,11 +96,12 @@ const actionSchema = z.object({
   ),
 });
 
-function unsampled(text: string): Sample {
-  const [ids, numbers] = [new Int32Array(), new Float32Array()];
+/** A reply that was given, and so has no log-probs. */
+export function unsampled(text: string, tokens: Int32Array = new Int32Array()): Sample {
+  const [ids, numbers] = [new Int32Array(), new Float32Array(tokens.length)];
   const mask = { banned: ids, bannedEarly: ids, earlyLength: 0, forced: ids, forcedPosition: 0 };
   const scores = { logProbs: numbers, values: numbers, entropy: numbers };
-  return { tokens: ids, ...scores, text, stopReason: 'stopToken', temperature: 0, mask };
+  return { tokens, ...scores, text, stopReason: 'stopToken', temperature: 0, mask };
 }
 
 /** It has no tokens, so its episodes can be evaluated but not trained on. */

@@ -1,11 +1,13 @@
 import { isFlat } from '../algorithms/statistics';
-import type { PpoSettings } from '../config/algorithm-schema';
+import { comparesGroups, type PpoSettings } from '../config/algorithm-schema';
 import { playsOn, type Settings } from '../config/schema';
 import type { Policy } from '../policy/policy';
 import { deriveSeed } from '../policy/seeds';
 import { concurrently } from '../support/concurrency';
+import type { Row } from '../types/agent';
 import type { Episode } from '../types/episode';
 import { modelActor } from './actor';
+import { demonstration } from './demonstration';
 import type { Player } from './player';
 import { requireSomeValid } from './settle';
 import { trainingSeed, trainingStarts } from './starts';
@@ -13,7 +15,7 @@ import type { Start } from './task';
 import type { RolloutWorker } from './worker';
 
 export const groupSizeOf = ({ algorithm }: Settings): number =>
-  algorithm.name === 'ppo' ? 1 : algorithm.groupSize;
+  comparesGroups(algorithm) ? algorithm.groupSize : 1;
 
 /** It has nothing to compare, so it teaches nothing. */
 export const isFlatGroup = (group: readonly Episode[]): boolean =>
@@ -36,9 +38,23 @@ export class Collector {
   collect(signal?: AbortSignal): Promise<Episode[]> {
     const { settings } = this;
     const rollout = this.rollouts++;
+    if (settings.algorithm.name === 'sft') return this.demonstrate(rollout);
     return playsOn(settings)
       ? this.playOn(settings.algorithm, rollout, signal)
       : this.playGroups(rollout, signal);
+  }
+
+  /** The next rows. The step that ends the last epoch takes only those that are left. */
+  private demonstrate(rollout: number): Promise<Episode[]> {
+    const { algorithm, tasksPerStep } = this.settings;
+    const { task } = this.worker;
+    const left = algorithm.epochs * (task.data?.training.length ?? 0) - rollout * tasksPerStep;
+    const length = left > 0 ? Math.min(left, tasksPerStep) : tasksPerStep;
+    return Promise.all(
+      Array.from({ length }, () =>
+        demonstration(this.policy.base, task, this.starts.next().value.row as Row),
+      ),
+    );
   }
 
   /** A group for each task. As in DAPO, flat ones may be replaced by fresh tasks a few times over. */
@@ -51,7 +67,7 @@ export class Collector {
       algorithm.name === 'ppo' && algorithm.mode === 'naiveToken',
     );
     const groups: Episode[][] = [];
-    let roundsLeft = algorithm.name === 'ppo' ? 0 : algorithm.resampleRounds;
+    let roundsLeft = comparesGroups(algorithm) ? algorithm.resampleRounds : 0;
     for (let wanted = tasksPerStep; wanted > 0; roundsLeft--) {
       const plans = Array.from({ length: wanted }, (_, index) => {
         const group = groups.length + index;

@@ -3,6 +3,8 @@ import path from 'node:path';
 import { createJiti } from 'jiti';
 import { InputError, messageOf, show } from '../types/errors';
 
+type Module = { default?: Module; __esModule?: boolean } | undefined;
+
 /** Stands in a run's config.yaml for a value that was given in code and cannot be saved. */
 export const GIVEN_IN_CODE = '(given in code)';
 
@@ -26,8 +28,10 @@ export async function importDefault(key: string, file: unknown): Promise<unknown
   const alias = { thoughtloop: path.resolve(__dirname, '../../dist/index.js') };
   try {
     const jiti = createJiti(file, { interopDefault: false, alias });
-    const module = await jiti.import<{ default?: unknown }>(file);
-    return module?.default ?? module;
+    const module = await jiti.import<Module>(file);
+    const exported = module?.default ?? module;
+    // A file that was compiled to CommonJS has its own default within Node's.
+    return exported?.__esModule ? (exported.default ?? exported) : exported;
   } catch (cause) {
     throw new InputError(`${key}: ${file} failed to load: ${messageOf(cause)}`, { cause });
   }

@@ -1,10 +1,11 @@
 /** From the config's names and files to a task that can be played. */
 
 import { z } from 'zod';
-import { namesFile } from '../config/load';
 import { toolSchema } from '../config/message-schema';
 import type { Settings } from '../config/schema';
+import { namesFile } from '../config/settings';
 import { didYouMean } from '../config/suggest';
+import { isMachineTask } from '../config/task-schema';
 import { validate } from '../config/validate';
 import { builtInReward } from '../rewards/built-in';
 import type { Dataset, EnvSpec, Task } from '../rollout/task';
@@ -15,6 +16,7 @@ import {
   importFunction,
   refuseUnsaved,
 } from '../support/import-file';
+import { isRecord } from '../support/plain';
 import type { AnchorOf, Row, SimulatedUser, Tool } from '../types/agent';
 import type { EnvFactory } from '../types/env';
 import { InputError, show } from '../types/errors';
@@ -23,6 +25,10 @@ import { readRows } from './data/rows';
 import { byFields, byPrompt, holdOut, withoutOverlap } from './data/split';
 import { EzPoints } from './ezpoints';
 import { FrozenLake } from './frozenlake';
+import { machineOptionsOf, withMachineRewards } from './machines/entries';
+import type { MachineOptions } from './machines/options';
+import { machineRules } from './machines/prompt';
+import { type Synthetic, syntheticRows } from './machines/synthetic';
 import { NumberLine } from './numberline';
 import { Sokoban } from './sokoban';
 
@@ -75,7 +81,8 @@ async function loadTools({
 /** A built-in reward knows what it needs of a row, which can be checked before any reply exists. */
 export function checkTruths(rows: readonly Row[], entries: TaskSettings['reward'] = []): void {
   for (const { use, options } of entries) {
-    if (typeof use !== 'string' || namesFile(use) || use === GIVEN_IN_CODE) continue;
+    if (typeof use !== 'string' || namesFile(use) || use === GIVEN_IN_CODE || isMachineTask(use))
+      continue;
     const { faultOf } = builtInReward(use, options);
     for (const { place, groundTruth } of faultOf ? rows : []) {
       const fault =
@@ -89,7 +96,7 @@ export function checkTruths(rows: readonly Row[], entries: TaskSettings['reward'
 
 async function loadData(
   task: TaskSettings,
-  { evaluation }: Settings,
+  { evaluation, algorithm }: Settings,
 ): Promise<Dataset | undefined> {
   if (!task.data) return undefined;
   const used: Dataset['columns'][] = [];
@@ -97,6 +104,7 @@ async function loadData(
     const { rows, columns } = await readRows(key, source, {
       columns: task.columns,
       needsPrompt: !task.env,
+      supervised: algorithm.name === 'sft',
     });
     used.push(columns);
     const answered = rows.find(({ prompt }) => prompt.at(-1)?.role === 'assistant');
@@ -108,7 +116,12 @@ async function loadData(
     checkTruths(rows, task.reward);
     return rows;
   };
-  const rows = await read('task.data', task.data);
+  const rows = await read(
+    'task.data',
+    isRecord(task.data)
+      ? await syntheticRows(task.data as Synthetic, machineOptionsOf(task.reward) as MachineOptions)
+      : (task.data as string | readonly object[]),
+  );
   const identity = task.env ? byFields : byPrompt;
   const split = evaluation.data
     ? withoutOverlap(rows, await read('evaluation.data', evaluation.data), identity)
@@ -125,14 +138,15 @@ export function requireTask({ task }: Settings): TaskSettings {
 
 export async function loadTask(settings: Settings): Promise<Task> {
   const task = requireTask(settings);
+  const machines = machineOptionsOf(task.reward);
   return {
     env: await loadEnv(task),
     data: await loadData(task, settings),
     toolbox: await loadTools(task),
     user: task.user ? await importFunction<SimulatedUser>('task.user', task.user) : undefined,
     anchor: task.anchor ? await importFunction<AnchorOf>('task.anchor', task.anchor) : undefined,
-    rewards: task.reward ?? [],
-    system: task.system,
+    rewards: withMachineRewards(task.reward ?? []),
+    system: task.system ?? (machines && machineRules(machines)),
     examples: task.examples ?? [],
     history: task.history ?? !task.env,
     endPattern: task.endPattern === undefined ? undefined : new RegExp(task.endPattern),

@@ -1,6 +1,6 @@
 import { gaeOfArrays } from '../algorithms/gae';
 import { sum } from '../algorithms/statistics';
-import type { PpoSettings } from '../config/algorithm-schema';
+import { comparesGroups, type PpoSettings } from '../config/algorithm-schema';
 import type { Settings } from '../config/schema';
 import { allReduce } from '../native/all-reduce';
 import type { Policy } from '../policy/policy';
@@ -8,7 +8,7 @@ import { RolloutBuffer } from '../rollout/buffer';
 import { tokenByToken, wholeStep } from '../rollout/transitions';
 import type { Episode } from '../types/episode';
 import { byGroups } from './group-credit';
-import { lossFor, updatesOnce } from './losses';
+import { lossFor, trainingTemperature, updatesOnce } from './losses';
 
 /** PPO's advantages: GAE, against the value head. */
 async function byCritic(
@@ -48,27 +48,34 @@ async function byCritic(
   return buffer;
 }
 
+/** Every token is as good as any other. */
+function byImitation(episodes: readonly Episode[]): RolloutBuffer {
+  const buffer = new RolloutBuffer(
+    episodes.map(({ steps }) => ({ transitions: steps.map((step) => wholeStep(step, 1)) })),
+  );
+  buffer.tokens.advantages.fill(1);
+  return buffer;
+}
+
 /** Lays episodes out for training, with each token's advantage and whatever else the loss compares it to. */
 export async function estimateAdvantages(
   policy: Policy,
   episodes: readonly Episode[],
   settings: Settings,
 ): Promise<RolloutBuffer> {
-  const { algorithm, sampling } = settings;
-  const buffer =
-    algorithm.name === 'ppo'
-      ? await byCritic(
-          policy,
-          episodes.filter(({ dropped }) => !dropped),
-          algorithm,
-        )
-      : await byGroups(episodes, algorithm);
+  const { algorithm } = settings;
+  const kept = episodes.filter(({ dropped }) => !dropped);
+  const buffer = comparesGroups(algorithm)
+    ? await byGroups(episodes, algorithm)
+    : algorithm.name === 'ppo'
+      ? await byCritic(policy, kept, algorithm)
+      : byImitation(kept);
   const fill = async (
     column: 'oldLogProbs' | 'referenceLogProbs',
     adapter: boolean,
   ): Promise<void> => {
     const scores = await policy.score(buffer.transitions, {
-      temperature: sampling.temperature,
+      temperature: trainingTemperature(settings),
       adapter,
     });
     for (const [index, { logProbs }] of scores.entries()) buffer.of(index, column).set(logProbs);

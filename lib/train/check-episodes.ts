@@ -20,10 +20,10 @@ export function checkEpisodes(
       values: numbers,
       entropy: numbers,
       mask: z.object({}),
-      temperature: z.literal(
-        temperature,
-        `must be the config's sampling.temperature, ${temperature}`,
-      ),
+      temperature:
+        algorithm.name === 'sft'
+          ? z.number()
+          : z.literal(temperature, `must be the config's sampling.temperature, ${temperature}`),
     })
     .refine(
       (each) =>

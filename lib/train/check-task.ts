@@ -5,6 +5,7 @@ import type { Settings } from '../config/schema';
 import type { BaseModel } from '../policy/base-model';
 import { actionTokens } from '../policy/sampling';
 import { encodeMessages } from '../rollout/actor';
+import { demonstration } from '../rollout/demonstration';
 import { Player } from '../rollout/player';
 import { evaluationStarts } from '../rollout/starts';
 import type { EnvSpec, Start, Task } from '../rollout/task';
@@ -86,23 +87,46 @@ async function checkRows(
   settings: Settings,
   signal?: AbortSignal,
 ): Promise<number> {
-  const check = (row: Row): Promise<number> =>
-    checkPrompt(`${row.place}: the prompt`, viewOf(task, row), task, base, settings);
+  const check = async (row: Row): Promise<number> => {
+    const sampled = (): Promise<number> =>
+      checkPrompt(`${row.place}: the prompt`, viewOf(task, row), task, base, settings);
+    if (!row.completion) return sampled();
+    const { steps } = await demonstration(base, task, row);
+    const given = steps.map(({ prompt, sample }) => prompt.tokens.length + sample.tokens.length);
+    // The caller adds room for a reply.
+    return Math.max(
+      task.rewards.length > 0 ? await sampled() : 1,
+      Math.max(...given) - settings.sampling.maxNewTokens,
+    );
+  };
+  const whole = ({ prompt, completion = [] }: Row): Message[] => [...prompt, ...completion];
   const { context, vision } = base.architecture;
   const placeholder = vision && base.tokenizer.spelling(vision.placeholder);
-  const pictured = rows.filter(({ prompt }) => hasImages(prompt));
+  const endings = base.tokenizer.endTokens
+    .filter((id) => !base.tokenizer.unspeakableIds.includes(id))
+    .map((id) => base.tokenizer.spelling(id));
+  const holds = (messages: readonly Message[], marks: readonly string[]): boolean =>
+    marks.some((mark) => messages.some((message) => textOf(message).includes(mark)));
+  const pictured = rows.filter((row) => hasImages(whole(row)));
   const doubtful = pictured.slice(0, ROWS_WITH_PICTURES_CHECKED);
-  const texts = rows.filter(({ prompt }) => !hasImages(prompt));
-  const bytesOf = ({ prompt }: Row): number => Buffer.byteLength(JSON.stringify(prompt));
-  const byRoles = groupBy(texts, ({ prompt }) => prompt.map(({ role }) => role).join());
+  const texts = rows.filter((row) => !hasImages(whole(row)));
+  const bytesOf = (row: Row): number => Buffer.byteLength(JSON.stringify(whole(row)));
+  const byRoles = groupBy(texts, (row) =>
+    whole(row)
+      .map(({ role }) => role)
+      .join(),
+  );
   for (const alike of byRoles.values()) {
     signal?.throwIfAborted();
-    const added = (await check(alike[0] as Row)) + TEMPLATE_ALLOWANCE;
+    const added =
+      (await check(alike[0] as Row)) +
+      TEMPLATE_ALLOWANCE +
+      (alike[0]?.completion ? settings.sampling.maxNewTokens : 0);
     const sizes = alike.map(bytesOf);
     const largest = sizes.indexOf(sizes.reduce((a, b) => Math.max(a, b)));
     for (const [index, row] of alike.entries()) {
       const marked =
-        placeholder && row.prompt.some((message) => textOf(message).includes(placeholder));
+        holds(whole(row), placeholder ? [placeholder] : []) || holds(row.completion ?? [], endings);
       const mayOverflow =
         (sizes[index] as number) + added + settings.sampling.maxNewTokens > context;
       if (marked || mayOverflow || index === largest) doubtful.push(row);

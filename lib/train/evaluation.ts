@@ -1,18 +1,22 @@
 import { passAtK } from '../algorithms/pass-at-k';
 import { mean, sum } from '../algorithms/statistics';
 import type { Settings } from '../config/schema';
+import type { Policy } from '../policy/policy';
 import { deriveSeed } from '../policy/seeds';
-import type { Actor } from '../rollout/actor';
+import { type Actor, modelActor } from '../rollout/actor';
 import { groupSizeOf } from '../rollout/collector';
+import { demonstration } from '../rollout/demonstration';
 import { requireSomeValid } from '../rollout/settle';
 import { evaluationStarts } from '../rollout/starts';
+import type { Dataset, Task } from '../rollout/task';
 import type { RolloutWorker } from '../rollout/worker';
+import type { Row } from '../types/agent';
 import type { Episode } from '../types/episode';
 import { InputError } from '../types/errors';
 import { describeJudgements, type Judged, type Judgements } from './step-report';
 
 export interface Evaluation extends Judgements {
-  /** Those with a return. The mean and the best are over them. */
+  /** Those with a return. The mean and the best are over them, and NaN for sft without a reward. */
   episodes: number;
   meanReward: number;
   bestReward: number;
@@ -24,6 +28,10 @@ export interface Evaluation extends Judgements {
   entropy: number;
   /** False if the data had too few rows to spare, so that these are the training prompts. */
   heldOut: boolean;
+  /** For sft: the cross-entropy of the rows' own replies, in nats a token. */
+  validationLoss?: number;
+  /** For sft: `validityRate` on some of the prompts that it has trained on. */
+  trainingValidityRate?: number;
 }
 
 /** Far smaller than the episode, whose prompts and pictures need not be kept. */
@@ -31,6 +39,8 @@ type Digest = Judged & { entropy: number; tokens: number };
 
 /** Without an environment an episode costs no instance, and wide batches sample faster. */
 const CONVERSATIONS_AT_ONCE = 128;
+const ROWS_SCORED_AT_ONCE = 32;
+const TRAINING_PROMPTS_CHECKED = 32;
 
 function digest({ steps, outcome, result, scores, error, endReason }: Episode): Digest {
   const entropies = steps.flatMap(({ sample }) => [...sample.entropy]);
@@ -79,17 +89,27 @@ function summarise(byTask: readonly Digest[][], samples: number): Omit<Evaluatio
   };
 }
 
+function requireSomeTasks({ evaluation }: Settings): void {
+  if (evaluation.tasks === 0)
+    throw new InputError('evaluation.tasks is 0, so there is nothing to evaluate. Raise it.');
+}
+
+interface EvaluationOptions {
+  signal?: AbortSignal;
+  onEpisode?: (episode: Episode) => unknown;
+  data?: Dataset;
+}
+
 /** Plays whole episodes from starts that training never uses, and the same ones every time. */
 export async function evaluateActor(
   actor: Actor,
   worker: RolloutWorker,
   settings: Settings,
-  { signal, onEpisode }: { signal?: AbortSignal; onEpisode?: (episode: Episode) => unknown },
+  { signal, onEpisode, data = worker.task.data }: EvaluationOptions,
 ): Promise<Evaluation> {
   const { evaluation, seed, tasksPerStep } = settings;
-  const { data, env } = worker.task;
-  if (evaluation.tasks === 0)
-    throw new InputError('evaluation.tasks is 0, so there is nothing to evaluate. Raise it.');
+  const { env } = worker.task;
+  requireSomeTasks(settings);
   const size = evaluation.samples;
   const plans = evaluationStarts(data, evaluation.tasks).map((start, group) => ({
     group,
@@ -108,4 +128,65 @@ export async function evaluateActor(
   const digests = byTask.map((task) => task.digests);
   requireSomeValid(digests.flat());
   return { ...summarise(digests, size), heldOut: data?.heldOut ?? true };
+}
+
+async function validationLoss(
+  policy: Policy,
+  task: Task,
+  settings: Settings,
+  signal?: AbortSignal,
+): Promise<number> {
+  const rows = evaluationStarts(task.data, settings.evaluation.tasks).map(({ row }) => row as Row);
+  let [total, tokens] = [0, 0];
+  for (let first = 0; first < rows.length; first += ROWS_SCORED_AT_ONCE) {
+    signal?.throwIfAborted();
+    const some = rows.slice(first, first + ROWS_SCORED_AT_ONCE);
+    const episodes = await Promise.all(some.map((row) => demonstration(policy.base, task, row)));
+    const turns = episodes
+      .flatMap(({ steps }) => steps)
+      .map(({ prompt, sample }) => ({ prompt, tokens: sample.tokens }));
+    for (const { logProbs } of await policy.score(turns)) {
+      total -= sum(logProbs);
+      tokens += logProbs.length;
+    }
+  }
+  return total / tokens;
+}
+
+/** Supervised training is judged by its loss, and by a reward too if the task has one. */
+export async function evaluatePolicy(
+  policy: Policy,
+  worker: RolloutWorker,
+  settings: Settings,
+  { trained, ...options }: EvaluationOptions & { trained?: boolean },
+): Promise<Evaluation> {
+  const actor = modelActor(policy, settings.sampling);
+  if (settings.algorithm.name !== 'sft') return evaluateActor(actor, worker, settings, options);
+  requireSomeTasks(settings);
+  const { task } = worker;
+  const data = task.data as Dataset;
+  const loss = {
+    validationLoss: await validationLoss(policy, task, settings, options.signal),
+    heldOut: data.heldOut,
+  };
+  if (task.rewards.length === 0)
+    return {
+      episodes: 0,
+      meanReward: NaN,
+      bestReward: NaN,
+      passAtK: {},
+      meanLength: 0,
+      entropy: 0,
+      invalid: 0,
+      endReasons: {},
+      ...loss,
+    };
+  const played = { ...(await evaluateActor(actor, worker, settings, options)), ...loss };
+  if (!trained || played.validityRate === undefined) return played;
+  const once = { ...settings, evaluation: { tasks: TRAINING_PROMPTS_CHECKED, samples: 1 } };
+  const again = await evaluateActor(actor, worker, once, {
+    signal: options.signal,
+    data: { ...data, evaluation: data.training },
+  });
+  return { ...played, trainingValidityRate: again.validityRate };
 }

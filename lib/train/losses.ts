@@ -5,6 +5,7 @@ import { groupLoss } from '../algorithms/group-loss';
 import { klNeeds, withKl } from '../algorithms/kl';
 import { macroLoss } from '../algorithms/macro-loss';
 import { ppoLoss } from '../algorithms/ppo-loss';
+import { supervisedLoss } from '../algorithms/supervised-loss';
 import type { Settings } from '../config/schema';
 import { validate } from '../config/validate';
 import { importDefault, importFunction } from '../support/import-file';
@@ -77,8 +78,13 @@ export async function withPlugIns(settings: Settings): Promise<Settings> {
 export const updatesOnce = ({ algorithm }: Settings): boolean =>
   algorithm.epochs === 1 && algorithm.minibatchSize === undefined;
 
+/** Given replies were not sampled, so `sampling` has no say in how they are scored. */
+export const trainingTemperature = ({ algorithm, sampling }: Settings): number =>
+  algorithm.name === 'sft' ? 1 : sampling.temperature;
+
 export function lossFor({ algorithm, sampling }: Settings): Loss {
   if (typeof algorithm.loss === 'object') return algorithm.loss;
+  if (algorithm.name === 'sft') return { compute: supervisedLoss };
   const { entCoef, klCoef } = algorithm;
   const needs = { entropy: entCoef !== 0, ...klNeeds(algorithm) };
   if (algorithm.name !== 'ppo') {

@@ -108,8 +108,8 @@ export function planMemory(
   // A chunk of logits, and the arrays of its size that the loss's options add.
   const chunks =
     1 +
-    Number(algorithm.entCoef !== 0) +
-    (algorithm.klCoef !== 0 && algorithm.klEstimator === 'exact' ? 5 : 0);
+    Number(Boolean(algorithm.entCoef)) +
+    (algorithm.klCoef && algorithm.klEstimator === 'exact' ? 5 : 0);
   const leastLogitBytes = 4 * job.architecture.vocabulary * 8;
   const held = (batchTokens: number): number =>
     job.trains

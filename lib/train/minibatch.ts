@@ -8,7 +8,7 @@ import type { RolloutBuffer } from '../rollout/buffer';
 import type { Transition } from '../rollout/transitions';
 import type { Totals } from '../types/plug-ins';
 import { normaliser } from './advantages';
-import { lossFor, updatesOnce } from './losses';
+import { lossFor, trainingTemperature, updatesOnce } from './losses';
 
 export interface MinibatchReport {
   /** The loss and its statistics. */
@@ -25,7 +25,9 @@ export function* minibatches(
   { algorithm, seed }: Settings,
   update: number,
 ): Generator<number[]> {
-  for (let epoch = 0; epoch < algorithm.epochs; epoch++) {
+  // The epochs of sft are passes over the data, and not over one step's rows.
+  const epochs = algorithm.name === 'sft' ? 1 : algorithm.epochs;
+  for (let epoch = 0; epoch < epochs; epoch++) {
     const order = shuffled(count, 'shuffle', seed, update, epoch);
     for (let first = 0; first < count; first += size)
       yield order.slice(first, first + size).sort((a, b) => a - b);
@@ -63,14 +65,14 @@ export async function differentiate(
   settings: Settings,
   signal?: AbortSignal,
 ): Promise<MinibatchReport> {
-  const { algorithm, sampling } = settings;
+  const { algorithm } = settings;
   const { compute, needs, skips } = lossFor(settings);
   const { totals, normalise } = await survey(buffer, indices, settings);
   const kept = indices.filter((index) => !skips?.(buffer.of(index, 'advantages')));
   const transitionsAt = (some: readonly number[]): Transition[] =>
     some.map((index) => buffer.transitions[index] as Transition);
   const options = {
-    temperature: sampling.temperature,
+    temperature: trainingTemperature(settings),
     entropyGradients: needs?.entropy === true,
     exactKl: needs?.exactKl,
     detachValue: algorithm.name !== 'ppo' || algorithm.detachValue,
@@ -108,7 +110,7 @@ export async function differentiate(
   );
   return {
     means: await allReduce(means),
-    logProbGap,
+    logProbGap: algorithm.name === 'sft' ? 0 : logProbGap,
     ...(await allReduce({ sequences: kept.length })),
   };
 }

@@ -1,4 +1,5 @@
 import { groupBy, mean, meansByKey, sum } from '../algorithms/statistics';
+import { comparesGroups } from '../config/algorithm-schema';
 import { playsOn, type Settings } from '../config/schema';
 import { isFlatGroup } from '../rollout/collector';
 import { metricOf } from '../rollout/settle';
@@ -10,6 +11,8 @@ export interface UpdateReport {
   loss: number;
   policyLoss: number;
   valueLoss: number;
+  /** The adapter's, after warm-up and schedule. */
+  learningRate: number;
   /** Before clipping, as is the next. */
   gradNorm: number;
   valueGradNorm: number;
@@ -144,6 +147,6 @@ export function describeRollout(given: readonly Episode[], settings: Settings): 
     replyLength: meanOrZero(samples.map(({ tokens }) => tokens.length)),
     cutOff: meanOrZero(samples.map(({ stopReason }) => Number(stopReason === 'length'))),
     entropy: meanOrZero(samples.flatMap(({ entropy }) => [...entropy])),
-    ...(algorithm.name !== 'ppo' && describeGroups(groupsOf(episodes, algorithm))),
+    ...(comparesGroups(algorithm) && describeGroups(groupsOf(episodes, algorithm))),
   };
 }

@@ -1,11 +1,12 @@
 import { z } from 'zod';
-import { loadConfig, type Overrides } from '../config/load';
+import { loadPlan } from '../config/load';
 import type { Config, Settings } from '../config/schema';
+import type { Overrides } from '../config/settings';
 import { validate } from '../config/validate';
 import type { FetchOptions } from '../policy/model-files';
 import { abortSignal, fetchKeys } from '../policy/options';
 import type { Policy } from '../policy/policy';
-import { modelActor } from '../rollout/actor';
+
 import { Collector } from '../rollout/collector';
 import type { Dataset } from '../rollout/task';
 import { RolloutWorker } from '../rollout/worker';
@@ -15,9 +16,9 @@ import type { Episode } from '../types/episode';
 import { InputError } from '../types/errors';
 import { estimateAdvantages } from './advantages';
 import { checkEpisodes } from './check-episodes';
-import { type Evaluation, evaluateActor } from './evaluation';
+import { type Evaluation, evaluatePolicy } from './evaluation';
 import { withPlugIns } from './losses';
-import { loadPolicy } from './set-up';
+import { loadPolicy, requireExploring } from './set-up';
 import { describeRollout, type StepReport } from './step-report';
 import { update } from './update';
 
@@ -56,16 +57,17 @@ export class Trainer implements AsyncDisposable {
     options: z.input<typeof setUpOptions> = {},
   ): Promise<Trainer> {
     const { overrides, ...fetching } = validate(setUpOptions, options, 'Trainer.create');
-    return Trainer.fromSettings(loadConfig(config, overrides), fetching);
+    const {
+      stages: [stage, later],
+      seeds,
+    } = loadPlan(config, overrides);
+    if (stage && !later && !seeds) return Trainer.fromSettings(stage.settings, fetching);
+    throw new InputError('A Trainer runs one stage with one seed. Give this config to train().');
   }
 
   /** @internal */
   static async fromSettings(given: Settings, options: FetchOptions): Promise<Trainer> {
-    if (given.sampling.temperature === 0) {
-      throw new InputError(
-        'sampling.temperature is 0, but training needs to explore. Set it above 0; 1 is usual.',
-      );
-    }
+    requireExploring(given);
     const settings = await withPlugIns(given);
     const worker =
       settings.task &&
@@ -85,6 +87,13 @@ export class Trainer implements AsyncDisposable {
   /** @internal */
   get data(): Dataset | undefined {
     return this.#rollout?.worker.task.data;
+  }
+
+  /** Over which the learning rate's schedule runs. For sft it is the epochs' worth, or `steps` if that is less. */
+  get plannedSteps(): number {
+    const { algorithm, steps = Infinity, tasksPerStep } = this.#settings;
+    const rows = algorithm.name === 'sft' ? this.data?.training.length : undefined;
+    return Math.min(steps, Math.ceil((algorithm.epochs * (rows ?? Infinity)) / tasksPerStep));
   }
 
   /** Plays the task with the present weights, and scores the episodes. */
@@ -115,7 +124,8 @@ export class Trainer implements AsyncDisposable {
       const settings = this.#settings;
       checkEpisodes(played, settings);
       const buffer = await estimateAdvantages(this.policy, played, settings);
-      const learnt = await update(this.policy, buffer, settings, this.#steps, signal);
+      const when = { step: this.#steps, steps: this.plannedSteps };
+      const learnt = await update(this.policy, buffer, settings, when, signal);
 
       const episodes = played.map((episode) => ({
         ...episode,
@@ -138,8 +148,11 @@ export class Trainer implements AsyncDisposable {
 
   async evaluate(options: CallOptions = {}): Promise<Evaluation> {
     return this.#alone('evaluate', options, (signal) => {
-      const actor = modelActor(this.policy, this.#settings.sampling);
-      return evaluateActor(actor, this.#requireTask().worker, this.#settings, { signal });
+      const { worker } = this.#requireTask();
+      return evaluatePolicy(this.policy, worker, this.#settings, {
+        signal,
+        trained: this.#steps > 0,
+      });
     });
   }
 

@@ -1,3 +1,4 @@
+import { rateShare } from '../algorithms/schedule';
 import { meansByKey } from '../algorithms/statistics';
 import type { Settings } from '../config/schema';
 import { nativeCall } from '../native/addon';
@@ -9,7 +10,11 @@ import type { UpdateReport } from './step-report';
 
 type Attempt = MinibatchReport & OptimizerStep;
 
-function stepOptimizer({ engine }: Policy, { optimizer }: Settings): Promise<OptimizerStep> {
+function stepOptimizer(
+  { engine }: Policy,
+  { optimizer }: Settings,
+  share: number,
+): Promise<OptimizerStep> {
   const { learningRate, valueLearningRate, maxGradNorm, valueMaxGradNorm, eps, weightDecay } =
     optimizer;
   const shared = {
@@ -21,13 +26,13 @@ function stepOptimizer({ engine }: Policy, { optimizer }: Settings): Promise<Opt
   };
   return nativeCall(
     engine.step(
-      { ...shared, learningRate, maxGradNorm },
-      { ...shared, learningRate: valueLearningRate, maxGradNorm: valueMaxGradNorm },
+      { ...shared, learningRate: share * learningRate, maxGradNorm },
+      { ...shared, learningRate: share * valueLearningRate, maxGradNorm: valueMaxGradNorm },
     ),
   );
 }
 
-function summarise(attempts: readonly Attempt[]): UpdateReport {
+function summarise(attempts: readonly Attempt[]): Omit<UpdateReport, 'learningRate'> {
   const applied = attempts.filter((attempt) => attempt.applied);
   if (applied.length === 0 && attempts.length > 0) {
     throw new Error(
@@ -63,7 +68,7 @@ export async function update(
   policy: Policy,
   buffer: RolloutBuffer,
   settings: Settings,
-  step: number,
+  { step, steps }: { step: number; steps: number },
   signal?: AbortSignal,
 ): Promise<UpdateReport> {
   const { algorithm } = settings;
@@ -72,6 +77,7 @@ export async function update(
   const count = buffer.transitions.length;
   const isNaive = algorithm.name === 'ppo' && algorithm.mode === 'naiveToken';
   const size = isNaive ? Math.ceil((minibatchSize * count) / buffer.credits.size) : minibatchSize;
+  const share = rateShare(settings.optimizer, step, steps);
   const attempts: Attempt[] = [];
   for (const indices of minibatches(count, size, settings, step)) {
     const report = await differentiate(policy, buffer, indices, settings, signal);
@@ -82,7 +88,7 @@ export async function update(
       await nativeCall(policy.engine.clearGradients());
       break;
     }
-    attempts.push({ ...report, ...(await stepOptimizer(policy, settings)) });
+    attempts.push({ ...report, ...(await stepOptimizer(policy, settings, share)) });
   }
-  return summarise(attempts);
+  return { ...summarise(attempts), learningRate: share * settings.optimizer.learningRate };
 }

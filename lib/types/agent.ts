@@ -9,6 +9,8 @@ export interface Row {
   /** Empty if an environment makes the prompt. */
   readonly prompt: readonly Message[];
   readonly groundTruth: unknown;
+  /** What follows the prompt, in a row for supervised training. Its assistant's turns are learnt. */
+  readonly completion?: readonly Message[];
   /** As the file has them. */
   readonly fields: Record<string, unknown>;
 }

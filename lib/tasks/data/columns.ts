@@ -8,6 +8,7 @@ export type Part = keyof Columns;
 /** In the order of preference. They cover the layouts of TRL, verl and GSM8K. */
 const USUAL: Record<Part, readonly string[]> = {
   prompt: ['prompt', 'messages', 'question', 'problem'],
+  completion: ['completion', 'response', 'reply', 'output', 'machine', 'solution', 'answer'],
   ground_truth: ['ground_truth', 'reward_model.ground_truth', 'answer', 'solution'],
   images: ['images', 'image'],
   system: ['system'],

@@ -10,6 +10,7 @@ import type { Row } from '../../types/agent';
 import { InputError, show } from '../../types/errors';
 import { asMessages, type Message } from '../../types/message';
 import { columnKey, fieldAt, namesFor, namesInUse, type Part } from './columns';
+import { withCompletion } from './completion';
 import { type RawRecord, readRecords } from './records';
 import { withImages } from './row-images';
 
@@ -17,10 +18,12 @@ export interface RowOptions {
   columns?: Columns;
   /** False where an environment makes the prompt. */
   needsPrompt: boolean;
+  /** Each row must bring the reply that is to be learnt. */
+  supervised?: boolean;
 }
 
 interface Layout extends RowOptions {
-  names: Record<Part, readonly string[]>;
+  names: Record<(typeof PARTS)[number], readonly string[]> & { completion?: readonly string[] };
   folder: string;
 }
 
@@ -32,9 +35,12 @@ function listIn(cell: unknown): unknown {
   return (typeof cell === 'string' && /^\[\s*[{"]/.test(cell) && tryParseJson(cell)) || cell;
 }
 
+const isMessageList = (list: unknown): list is Message[] =>
+  Array.isArray(list) && list.every((each) => isRecord(each) && 'role' in each);
+
 function messagesIn(given: unknown, subject: string): Message[] {
   const list = listIn(given);
-  if (Array.isArray(list) && list.every((each) => isRecord(each) && 'role' in each)) return list;
+  if (isMessageList(list)) return list;
   if (typeof given === 'string' && /^\[\s*\{\s*["']role["']/.test(given)) {
     throw new InputError(`${subject} looks like a list of messages, but is not valid JSON.`);
   }
@@ -44,6 +50,11 @@ function messagesIn(given: unknown, subject: string): Message[] {
   );
 }
 
+function checkMessages(messages: Message[], name: string, place: string): void {
+  if (!messageList.safeParse(messages).success)
+    validate(z.object({ [name]: messageList }), { [name]: messages }, place);
+}
+
 function toRow({ place, value: fields }: RawRecord, layout: Layout): Row {
   if (!isRecord(fields)) {
     throw new InputError(`${place}: a row must be like { "prompt": "..." }, not ${show(fields)}.`);
@@ -51,7 +62,7 @@ function toRow({ place, value: fields }: RawRecord, layout: Layout): Row {
   if (nestsTooDeeply(fields))
     throw new InputError(`${place}: the row nests more than ${MAX_DEPTH} levels deep.`);
   const find = (part: Part): [name: string, value: unknown] => {
-    const names = layout.names[part];
+    const names = layout.names[part] ?? [];
     const name = names.find((each) => fieldAt(fields, each) !== undefined);
     return name ? [name, fieldAt(fields, name)] : [names[0] ?? part, undefined];
   };
@@ -74,14 +85,23 @@ function toRow({ place, value: fields }: RawRecord, layout: Layout): Row {
     layout.folder,
     subjects,
   );
-  if (!messageList.safeParse(prompt).success)
-    validate(z.object({ [name]: messageList }), { [name]: prompt }, place);
+  checkMessages(prompt, name, place);
   const [systemName, system] = find('system');
   if (system !== undefined && typeof system !== 'string') {
     throw new InputError(`${place}: ${systemName} must be a text, not ${show(system)}.`);
   }
   if (system && prompt[0]?.role !== 'system') prompt.unshift({ role: 'system', content: system });
-  return { place, prompt, groundTruth, fields };
+  const row = { place, prompt, groundTruth, fields };
+  if (!layout.supervised) return row;
+  const [replyName, reply] = find('completion');
+  const list = listIn(reply);
+  if (!isMessageList(list)) return withCompletion(row, replyName, reply);
+  const completion = withImages(list, undefined, layout.folder, {
+    ...subjects,
+    prompt: `${place}: ${replyName}`,
+  });
+  checkMessages(completion, replyName, place);
+  return withCompletion(row, replyName, reply, completion);
 }
 
 /** `key` is the config's, and `source` a file or the rows themselves. */
@@ -93,7 +113,7 @@ export async function readRows(
   const { columns = {} } = options;
   const keysOf = (part: Part): string[] => namesFor(part, columns).map(columnKey);
   const records = await readRecords(key, source, {
-    known: PARTS.flatMap(keysOf),
+    known: [...PARTS.flatMap(keysOf), ...(options.supervised ? keysOf('completion') : [])],
     truths: keysOf('ground_truth'),
   });
   const [first] = records;
@@ -117,6 +137,7 @@ export async function readRows(
     ground_truth: inUse('ground_truth').slice(0, 1),
     images: inUse('images'),
     system: inUse('system'),
+    ...(options.supervised && { completion: inUse('completion').slice(0, 1) }),
   };
   const folder = typeof source === 'string' ? path.dirname(source) : '.';
   return {

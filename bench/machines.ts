@@ -1,0 +1,38 @@
+/** Simulations a second on one core, model building included, and whether each repeats bit for bit. */
+
+import fs from 'node:fs';
+import path from 'node:path';
+import { judgeMachine } from '../lib/tasks/machines/judge';
+import { machineOptions } from '../lib/tasks/machines/options';
+import { describeMachine, median, printTable, runBenchmark } from './machine';
+
+const FOLDER = path.join(__dirname, '../examples/machines');
+const ROUNDS = 15;
+const LEAST_A_SECOND = 10;
+
+runBenchmark(async () => {
+  console.log(await describeMachine());
+  const rows = [['Machine', 'Result', 'Simulations a second', 'Repeats']];
+  let met = true;
+  for (const file of fs.readdirSync(FOLDER)) {
+    const tree = fs.readFileSync(path.join(FOLDER, file), 'utf8');
+    const options = machineOptions({ task: tree.includes('Boulder') ? 'catapult' : 'car' });
+    const [seconds, results] = [[] as number[], new Set<string>()];
+    for (let round = 0; round < ROUNDS; round++) {
+      const started = performance.now();
+      const { score, reason } = await judgeMachine(tree, options);
+      seconds.push((performance.now() - started) / 1000);
+      results.add(`${score}. ${reason}`);
+    }
+    const rate = 1 / median(seconds);
+    met &&= rate >= LEAST_A_SECOND && results.size === 1;
+    rows.push([
+      path.parse(file).name,
+      [...results].join(),
+      rate.toFixed(0),
+      results.size === 1 ? 'yes' : 'NO',
+    ]);
+  }
+  printTable(rows);
+  return met;
+});

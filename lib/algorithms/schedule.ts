@@ -1,0 +1,15 @@
+export interface Schedule {
+  schedule: 'constant' | 'linear' | 'cosine';
+  /** The share of the steps over which the rate rises from 0. */
+  warmup: number;
+}
+
+/** The share of the full learning rate after `done` of `steps` steps, as transformers reckons it. */
+export function rateShare({ schedule, warmup }: Schedule, done: number, steps: number): number {
+  const rising = Math.ceil(warmup * steps);
+  if (done < rising) return done / rising;
+  const progress = Math.min(1, (done - rising) / Math.max(1, steps - rising));
+  return { constant: 1, linear: 1 - progress, cosine: (1 + Math.cos(Math.PI * progress)) / 2 }[
+    schedule
+  ];
+}

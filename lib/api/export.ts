@@ -1,0 +1,68 @@
+import type { z } from 'zod';
+import { loadConfig } from '../config/load';
+import { validate } from '../config/validate';
+import { name } from '../config/values';
+import { requireFreeFolder } from '../policy/merged-folder';
+import { fetchKeys, mergeOptions } from '../policy/options';
+import { Policy } from '../policy/policy';
+import { openRun } from '../runs/run-folder';
+import { InputError } from '../types/errors';
+import type { Sample, Sequence } from '../types/tokens';
+
+const exportOptions = mergeOptions.extend({ ...fetchKeys, out: name });
+
+export type ExportOptions = z.input<typeof exportOptions>;
+
+export interface ExportResult {
+  /** The model's folder. */
+  out: string;
+  /** The largest gap between its log-probs and the adapter's, on one short reply, in float32. */
+  logProbGap: number;
+}
+
+const PROBE = 'Here is how it works.';
+const PROBE_TOKENS = 32;
+
+/** Merges a run's adapter into its base, and writes a model that transformers loads. */
+export async function exportModel(run: string, options: ExportOptions): Promise<ExportResult> {
+  const {
+    out: given,
+    dtype,
+    ...fetching
+  } = validate(exportOptions.extend({ run: name }), { ...options, run }, 'exportModel');
+  const stored = openRun(run);
+  if (!stored) throw new InputError(`${run} is not a run folder: it has no run.json.`);
+  const out = requireFreeFolder(given);
+  const { model, revision, quantization } = loadConfig(stored.configFile);
+  // A GPU would need twice the memory in float32.
+  const placement = { device: 'cpu', dtype: 'float32' } as const;
+  const scored = async (policy: Policy, probe: Sequence): Promise<Float32Array> =>
+    (await policy.score([probe]))[0]?.logProbs as Float32Array;
+
+  const { signal, onDownload } = fetching;
+  await using adapted = await Policy.load(model, {
+    ...placement,
+    revision,
+    quantization,
+    signal,
+    onDownload,
+    adapter: stored.adapter,
+  });
+  const prompt = await adapted.encode(PROBE);
+  const [[{ tokens }]] = (await adapted.sample([prompt], {
+    minNewTokens: PROBE_TOKENS,
+    maxNewTokens: PROBE_TOKENS,
+    seed: 1,
+    signal,
+  })) as [[Sample]];
+  const expected = await scored(adapted, { prompt, tokens });
+  await adapted.saveMerged(out, { dtype });
+  await adapted.dispose();
+
+  await using merged = await Policy.load(out, placement);
+  const actual = await scored(merged, { prompt, tokens });
+  return {
+    out,
+    logProbGap: Math.max(...actual.map((each, at) => Math.abs(each - (expected[at] as number)))),
+  };
+}

@@ -1,0 +1,21 @@
+import { type ExportOptions, type ExportResult, exportModel } from '../api/export';
+import type { Context, Output } from './command';
+import { shortPath } from './format';
+
+export const describeExport = ({ out, logProbGap }: ExportResult): string =>
+  `The merged model is in ${shortPath(out)}. Its log-probs are within ${logProbGap.toExponential(1)} of the adapter's.`;
+
+export async function exportCommand(
+  run: string,
+  { out, dtype }: ExportOptions,
+  { progress, signal }: Context,
+): Promise<Output> {
+  progress.status(`Merging ${run}`);
+  const result = await exportModel(run, {
+    out,
+    dtype,
+    signal,
+    onDownload: (download) => progress.download(download),
+  });
+  return { text: describeExport(result), json: result };
+}

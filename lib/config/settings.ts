@@ -1,0 +1,113 @@
+/** From one stage's keys and the overrides to checked settings. */
+
+import fs from 'node:fs';
+import { z } from 'zod';
+import { GIVEN_IN_CODE } from '../support/import-file';
+import { isRecord } from '../support/plain';
+import { InputError } from '../types/errors';
+import { ALGORITHMS, algorithmKeys, GRPO_VARIANTS } from './algorithm-schema';
+import type { ConfigSource } from './config-file';
+import { resolvePath } from './files';
+import { configSchema, type Settings } from './schema';
+import { type KeyPath, type Locate, validate } from './validate';
+
+/** Values by dotted key, such as `{ 'optimizer.learningRate': 3e-4 }`. */
+export type Overrides = Readonly<Record<string, unknown>>;
+
+const MAX_KEY_DEPTH = 32;
+
+/** The keys that name a file, by section. In code, what the file would give may stand in. */
+export const FILE_KEYS = {
+  task: ['data', 'env', 'tools', 'user', 'anchor'],
+  algorithm: ['advantage', 'loss'],
+  evaluation: ['data'],
+} as const;
+
+export const sectionOf = (config: unknown, key: string): Record<string, unknown> =>
+  isRecord(config) && isRecord(config[key]) ? config[key] : {};
+
+const variantOf = (name: unknown): Record<string, unknown> =>
+  sectionOf(GRPO_VARIANTS, String(name));
+
+function withValue(section: unknown, [key, ...rest]: string[], value: unknown): unknown {
+  if (key === undefined) return value;
+  const others = isRecord(section) ? section : {};
+  return { ...others, [key]: withValue(others[key], rest, value) };
+}
+
+/** A key left empty in YAML is null, and means the default. The user's own options stay whole. */
+function withoutNulls(section: unknown, depth: number): unknown {
+  if (depth === 0 || !isRecord(section)) return section;
+  const entries = Object.entries(section).filter(([, value]) => value !== null);
+  return Object.fromEntries(entries.map(([key, value]) => [key, withoutNulls(value, depth - 1)]));
+}
+
+/** An override that replaces the adapter or the method also drops the keys that described the old one. */
+function withOverrides(config: unknown, overrides: Overrides): unknown {
+  let value = overrides['adapter.from'] ? withValue(config, ['adapter'], {}) : config;
+  if (overrides['algorithm.name']) {
+    const name = overrides['algorithm.name'];
+    const old = sectionOf(value, 'algorithm');
+    // A run's config.yaml spells every key out, which would leave a variant nothing but its name.
+    const belongsToName = ([key, given]: [string, unknown]): boolean =>
+      name !== old.name && (key in variantOf(name) || variantOf(old.name)[key] === given);
+    const kept = Object.entries(old).filter(
+      (entry) => algorithmKeys(name).includes(entry[0]) && !belongsToName(entry),
+    );
+    value = withValue(value, ['algorithm'], Object.fromEntries(kept));
+  }
+  for (const [key, replacement] of Object.entries(overrides)) {
+    const keys = key.split('.');
+    if (keys.length > MAX_KEY_DEPTH)
+      throw new InputError(`A key may have ${MAX_KEY_DEPTH} parts at most.`);
+    value = withValue(value, keys, replacement);
+  }
+  return withoutNulls(value, 2);
+}
+
+function check(config: unknown, locate: Locate): Settings {
+  const named = z.object({
+    algorithm: z.object({ name: z.enum(ALGORITHMS).optional() }).optional(),
+  });
+  const usual = sectionOf(config, 'task').data ? 'grpo' : 'ppo';
+  const name = validate(named, config, locate).algorithm?.name ?? usual;
+  const algorithm = { ...variantOf(name), ...sectionOf(config, 'algorithm'), name };
+  return validate(configSchema(name), withValue(config, ['algorithm'], algorithm), locate);
+}
+
+/** An environment or a reward may be a built-in one, whose name has neither dot nor slash. */
+export const namesFile = (given: unknown): given is string =>
+  typeof given === 'string' && /[./]/.test(given);
+
+function resolvePaths(settings: Settings, folderOf: (...keys: string[]) => string): void {
+  const model = resolvePath(settings.model, folderOf('model'));
+  if (/^[./~]/.test(settings.model) || fs.existsSync(model)) settings.model = model;
+  settings.out &&= resolvePath(settings.out, folderOf('out'));
+  settings.adapter.from &&= resolvePath(settings.adapter.from, folderOf('adapter', 'from'));
+  for (const [name, keys] of Object.entries(FILE_KEYS)) {
+    const section = sectionOf(settings, name);
+    for (const key of keys) {
+      const given = section[key];
+      if (typeof given !== 'string' || given === GIVEN_IN_CODE) continue;
+      if (key !== 'env' || namesFile(given)) section[key] = resolvePath(given, folderOf(name, key));
+    }
+  }
+  for (const reward of settings.task?.reward ?? []) {
+    if (namesFile(reward.use))
+      reward.use = resolvePath(reward.use, folderOf('task', 'reward', 'use'));
+  }
+}
+
+export function settingsFrom(source: ConfigSource, overrides: Overrides): Settings {
+  const overridden = (keys: KeyPath): boolean => isOverridden(keys, overrides);
+  const settings = check(withOverrides(source.value, overrides), (keys) =>
+    overridden(keys) ? 'override' : source.locate(keys),
+  );
+  resolvePaths(settings, (...keys) => (overridden(keys) ? '.' : source.folder));
+  return settings;
+}
+
+function isOverridden(keys: KeyPath, overrides: Overrides): boolean {
+  const name = `${keys.join('.')}.`;
+  return Object.keys(overrides).some((key) => name.startsWith(`${key}.`) || key.startsWith(name));
+}

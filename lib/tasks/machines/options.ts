@@ -1,0 +1,34 @@
+import { z } from 'zod';
+import { MACHINE_TASKS } from '../../config/task-schema';
+import { validate } from '../../config/validate';
+import { blockType } from './blocks';
+
+const EARTH = 9.81;
+const PRESETS = { earth: { gravity: EARTH, powerAt: 2 }, game: { gravity: 32.81, powerAt: 0 } };
+
+const schema = z
+  .strictObject({
+    task: z.enum(MACHINE_TASKS),
+    physics: z.enum(['earth', 'game']).default('earth'),
+    powerAt: z.number().min(0).max(5).optional(),
+    walls: z.boolean().default(true),
+    breakage: z.boolean().default(false),
+    formula: z.enum(['paper', 'reference']).default('paper'),
+    blocks: z
+      .array(z.unknown().refine(blockType, 'must be the name or number of a block'))
+      .optional(),
+  })
+  .transform(({ physics, powerAt = PRESETS[physics].powerAt, blocks, ...rest }) => ({
+    ...rest,
+    powerAt,
+    gravity: PRESETS[physics].gravity,
+    /** Forces and loads grow with weight. */
+    might: PRESETS[physics].gravity / EARTH,
+    blocks: blocks?.map(blockType),
+  }));
+
+export type MachineOptions = z.output<typeof schema>;
+export type MachineTask = MachineOptions['task'];
+
+export const machineOptions = (given: unknown, subject = 'task.reward.options'): MachineOptions =>
+  validate(schema, given, subject);

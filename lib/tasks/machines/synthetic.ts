@@ -1,0 +1,77 @@
+/** Cold-start data: seeded, synthetic machines that are valid and do something. */
+
+import { setImmediate as breathe } from 'node:timers/promises';
+import { groupBy } from '../../algorithms/statistics';
+import { deriveSeed } from '../../policy/seeds';
+import { canonicalJson } from '../../support/plain';
+import { InputError } from '../../types/errors';
+import { DESIGNERS, Design, type Dice } from './designs';
+import { judgeMachine } from './judge';
+import type { MachineOptions } from './options';
+import { goalsOf } from './prompt';
+import { spellTree } from './tree';
+
+export interface Synthetic {
+  synthetic: number;
+  seed?: number;
+}
+
+interface Example {
+  cot: string;
+  machine: object[];
+  score: number;
+}
+
+const MOST_TRIES = 1500;
+const LEAST_SCORE = 0.5;
+/** Each quarter of the range of scores has this share of the rows. Few are good, so that RL has room. */
+const SHARES = [45, 45, 8, 2];
+
+function diceFor(...keys: (string | number)[]): Dice {
+  let throws = 0;
+  return (count) => deriveSeed(...keys, throws++) % count;
+}
+
+async function tryDesigns(tries: number, dice: Dice, options: MachineOptions): Promise<Example[]> {
+  const examples = new Map<string, Example>();
+  for (let left = tries; left > 0; left--) {
+    const design = new Design(dice);
+    DESIGNERS[options.task](design);
+    const machine = spellTree(design.tree);
+    const json = JSON.stringify(machine);
+    if (examples.has(json)) continue;
+    const { score } = await judgeMachine(json, options);
+    examples.set(json, { cot: design.thoughts.join(' '), machine, score });
+    await breathe();
+  }
+  return [...examples.values()].filter(({ score }) => score >= LEAST_SCORE);
+}
+
+async function generate(
+  { synthetic: rows, seed = 1 }: Synthetic,
+  options: MachineOptions,
+): Promise<object[]> {
+  const dice = diceFor('machines', seed);
+  const examples = await tryDesigns(Math.min(MOST_TRIES, rows + 20), dice, options);
+  if (examples.length === 0)
+    throw new InputError(
+      `task.data: no synthetic ${options.task} works with these task.reward.options. Allow more blocks, or give a data file.`,
+    );
+  const best = Math.max(...examples.map(({ score }) => score));
+  const bands = groupBy(examples, ({ score }) => Math.ceil((SHARES.length * score) / best) - 1);
+  const tickets = [...bands].flatMap(([band, members]) =>
+    Array<Example[]>(SHARES[band] ?? 1).fill(members),
+  );
+  const pick = <Item>(items: readonly Item[]): Item => items[dice(items.length)] as Item;
+  const goals = goalsOf(options.task);
+  return Array.from({ length: rows }, () => ({ prompt: pick(goals), ...pick(pick(tickets)) }));
+}
+
+let latest: { key: string; rows: Promise<object[]> } | undefined;
+
+/** Rows of `{ prompt, cot, machine, score }`. The stages of a run ask for the same ones. */
+export function syntheticRows(wanted: Synthetic, options: MachineOptions): Promise<object[]> {
+  const key = canonicalJson([wanted, options]);
+  if (latest?.key !== key) latest = { key, rows: generate(wanted, options) };
+  return latest.rows;
+}

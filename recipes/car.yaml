@@ -1,0 +1,41 @@
+# Design a car: a cold start with OFT on an int8 base, a merge, then GRPO against a simulation.
+model: HuggingFaceTB/SmolLM2-135M-Instruct
+task:
+  data: { synthetic: 1000 }
+  reward:
+    use: car
+    options:
+      blocks:
+        [
+          Wooden Block,
+          Small Wooden Block,
+          Wooden Rod,
+          Log,
+          Ballast,
+          Powered Wheel,
+          Rotating Block,
+          Suspension,
+          Spring,
+        ]
+sampling: { maxNewTokens: 360, topP: 0.95 }
+evaluation: { holdOut: 0.03, tasks: 16, samples: 8 }
+stages:
+  cold-start:
+    algorithm: { name: sft }
+    quantization: int8
+    adapter: { type: oft, blockSize: 32 }
+    optimizer:
+      {
+        type: adamw8bit,
+        learningRate: 2e-3,
+        betas: [0.9, 0.95],
+        schedule: linear,
+        warmup: 0.03,
+        maxGradNorm: 1,
+      }
+    tasksPerStep: 4
+  rl:
+    algorithm: { name: grpo, groupSize: 16, estimator: passAtKAnalytic, k: 2, klCoef: 0.001 }
+    optimizer: { learningRate: 1e-4 }
+    tasksPerStep: 1
+    steps: 24
