@@ -37,7 +37,7 @@ def train(model: torch.nn.Module, rows: int, length: int, reply: int) -> None:
 
 
 def row_seconds(model: torch.nn.Module, shape: dict, rows: int) -> float:
-    """To train one row, in micro-batches of `rows`. Small ones are timed again, to even out luck."""
+    """To train one row, in micro-batches of `rows`. Small ones are timed several times."""
     length = max(shape["prompts"]) + shape["replyTokens"]
     tries = max(1, 800 // (rows * length))
     return fastest(train, model, rows, length, shape["replyTokens"], tries=tries) / rows
@@ -59,7 +59,7 @@ def sampling_seconds(model: torch.nn.Module, shape: dict, rows: int) -> float:
 
 
 def best_choice(models: dict[str, torch.nn.Module], shape: dict) -> dict:
-    """The dtype with the shortest step, and then its cheapest micro-batch among the powers of two."""
+    """The dtype with the shortest step, and its cheapest micro-batch among the powers of two."""
     rows = len(shape["prompts"]) * shape["replies"]
     most = min(rows, MOST_TOKENS // (max(shape["prompts"]) + shape["replyTokens"]))
     sizes = [2**power for power in range(most.bit_length())]
