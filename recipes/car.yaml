@@ -1,7 +1,7 @@
 # Design a car: a cold start with OFT on an int8 base, a merge, then GRPO against a simulation.
 model: HuggingFaceTB/SmolLM2-135M-Instruct
 task:
-  data: { synthetic: 1000 }
+  data: { synthetic: 640 }
   reward:
     use: car
     options:
@@ -17,8 +17,8 @@ task:
           Suspension,
           Spring,
         ]
-sampling: { maxNewTokens: 360, topP: 0.95 }
-evaluation: { holdOut: 0.03, tasks: 16, samples: 8 }
+sampling: { maxNewTokens: 340, topP: 0.95 }
+evaluation: { holdOut: 0.04, tasks: 16, samples: 8 }
 stages:
   cold-start:
     algorithm: { name: sft }
@@ -33,7 +33,7 @@ stages:
         warmup: 0.03,
         maxGradNorm: 1,
       }
-    tasksPerStep: 4
+    tasksPerStep: 6
   rl:
     algorithm: { name: grpo, groupSize: 16, estimator: passAtKAnalytic, k: 2, klCoef: 0.001 }
     optimizer: { learningRate: 1e-4 }

@@ -1,7 +1,7 @@
 # Design a catapult: a cold start with OFT on an int8 base, a merge, then GRPO against a simulation.
 model: HuggingFaceTB/SmolLM2-135M-Instruct
 task:
-  data: { synthetic: 1000 }
+  data: { synthetic: 640 }
   reward:
     use: catapult
     options:
@@ -22,7 +22,7 @@ task:
           Boulder,
         ]
 sampling: { maxNewTokens: 380, topP: 0.95 }
-evaluation: { holdOut: 0.03, tasks: 16, samples: 8 }
+evaluation: { holdOut: 0.04, tasks: 16, samples: 8 }
 stages:
   cold-start:
     algorithm: { name: sft }
@@ -37,7 +37,7 @@ stages:
         warmup: 0.03,
         maxGradNorm: 1,
       }
-    tasksPerStep: 4
+    tasksPerStep: 6
   rl:
     algorithm: { name: grpo, groupSize: 16, estimator: passAtKAnalytic, k: 2, klCoef: 0.001 }
     optimizer: { learningRate: 1e-4 }
