@@ -26,6 +26,7 @@ const SFT = {
   optimizer: { learningRate: 2e-2 },
   tasksPerStep: 4,
 };
+const ROOT = [{ type: 0, id: 0, parent: -1, face_id: -1 }];
 const newFolder = () => path.join(folderWith(), 'run');
 
 /** Each turn that the data gives to learn, as its prompt's and its own text. */
@@ -57,13 +58,22 @@ t.test('each layout of a row gives replies alone, with exactly one end token', a
     await replies({ prompt: [user('a'), assistant('b'), user('c')], completion: [assistant('d')] }),
     ['d<|im_end|>'],
   );
-  t.strictSame(await replies({ prompt: 'a', cot: 'why', machine: [{ id: 0 }] }), [
-    '<cot>why</cot>\n```json\n[{"id":0}]\n```<|im_end|>',
+  t.strictSame(await replies({ prompt: 'a', cot: 'why', machine: ROOT }), [
+    `<cot>why</cot>\n\`\`\`json\n${JSON.stringify(ROOT)}\n\`\`\`<|im_end|>`,
   ]);
   t.strictSame(
     await replies({ prompt: 'a', completion: '<think>hm</think>b' }),
     ['<think>hm</think>b<|im_end|>'],
     'reasoning that the template drops',
+  );
+  t.strictSame(await replies({ prompt: 'a', messages: [user('a'), assistant('b')], answer: 4 }), [
+    'b<|im_end|>',
+  ]);
+  t.strictSame(
+    await replies({
+      messages: [user('a'), { ...assistant('b'), weight: 0 }, user('c'), assistant('d')],
+    }),
+    ['d<|im_end|>'],
   );
   const bare = copyOf('llama', { 'tokenizer_config.json': { chat_template: null } });
   t.strictSame(await turnsOf([{ prompt: 'a', completion: ' b' }], { model: bare }), [
@@ -73,11 +83,11 @@ t.test('each layout of a row gives replies alone, with exactly one end token', a
 
 t.test('a table as a spreadsheet saves it gives the same turns', async (t) => {
   const files = folderWith({
-    'saved.csv': '\uFEFFMy data;\r\n\r\nPrompt;Completion\r\na;"b; c"\r\n;\r\n',
+    'saved.csv': '\uFEFFMy data;\r\n\r\nPrompt;Completion\r\na;"  b;\n  c"\r\n;\r\n',
   });
   t.strictSame(
     await turnsOf(path.join(files, 'saved.csv')),
-    await turnsOf([{ prompt: 'a', completion: 'b; c' }]),
+    await turnsOf([{ prompt: 'a', completion: '  b;\n  c' }]),
   );
 });
 
@@ -109,6 +119,25 @@ t.test('a bad row is named before the weights load, and a long one is never cut'
     { prompt: 'a', completion: 'é'.repeat(300) },
     /rows\.jsonl:13: The row has \d+ tokens.*never cut/,
   );
+  const calling = {
+    role: 'assistant',
+    content: '',
+    tool_calls: [{ id: '1', type: 'function', function: { name: 'add', arguments: '{}' } }],
+  };
+  const asked = { role: 'user', content: 'a' };
+  await refuses(
+    { prompt: 'a', completion: [calling] },
+    /rows\.jsonl:13: .*leaves the reply's tool calls out/,
+  );
+  await refuses(
+    { prompt: 'a', completion: "[{'role': 'assistant'}]" },
+    /rows\.jsonl:13: completion looks like a list/,
+  );
+  await refuses(
+    { prompt: [asked, { ...asked, role: 'assistant' }], completion: 'b' },
+    /rows\.jsonl:13: .*Keep one/,
+  );
+  await t.rejects(turnsOf([{ prompt: 'a', machine: '' }]), badInput(/machine is not valid/));
   await refuses({ prompt: 'a' }, /rows\.jsonl:13: completion is missing/);
   await refuses({ prompt: 'a', completion: ' ' }, /rows\.jsonl:13: completion is missing or empty/);
   await refuses({ prompt: 'a', completion: { a: 1 } }, /rows\.jsonl:13: completion must be a text/);
@@ -237,6 +266,19 @@ t.test('an override reaches every stage, or the one that it names', async (t) =>
     () => loadPlan({ ...STAGED, stages: { a: { model: 'b' } } }),
     badInput(/cannot have its own model/),
   );
+  const [first, later] = loadPlan(
+    { ...STAGED, adapter: { from: 'a' }, stages: { a: { evaluation: { tasks: 0 } }, b: {} } },
+    { quantization: 'int8' },
+  ).stages;
+  t.match(first.settings, {
+    quantization: 'int8',
+    adapter: { from: /a$/ },
+    evaluation: { holdOut: 0.1 },
+  });
+  t.notOk(
+    later.settings.quantization || later.settings.adapter.from,
+    'a merged model is taken as it is',
+  );
   await t.rejects(Trainer.create(STAGED), badInput(/one stage/));
 });
 
@@ -260,6 +302,12 @@ t.test(
       ),
       badInput(/absent\.csv/),
     );
+    await t.rejects(
+      train(STAGED, { out, onStep, overrides: { 'stages.rl.memoryBudget': 1e6 } }),
+      badInput(/needs at least/),
+    );
+    const leaking = { 'stages.cold.task.data': rows(20), 'stages.cold.evaluation.tasks': 0 };
+    await t.rejects(train(STAGED, { out, onStep, overrides: leaking }), badInput(/train/));
     t.notOk(fs.existsSync(out));
   },
 );

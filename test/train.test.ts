@@ -36,6 +36,7 @@ t.test('a run folder holds all that is needed to evaluate and to repeat the run'
   const at = (name: string) => path.join(result.out, name);
   t.strictSame(fs.readdirSync(result.out), [
     'adapter',
+    'checkpoints',
     'config.yaml',
     'episodes.jsonl',
     'evaluations.jsonl',

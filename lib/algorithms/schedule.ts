@@ -6,7 +6,8 @@ export interface Schedule {
 
 /** The share of the full learning rate after `done` of `steps` steps, as transformers reckons it. */
 export function rateShare({ schedule, warmup }: Schedule, done: number, steps: number): number {
-  const rising = Math.ceil(warmup * steps);
+  // A lone step would otherwise have a rate of 0.
+  const rising = Math.min(Math.ceil(warmup * steps), steps - 1);
   if (done < rising) return done / rising;
   const progress = Math.min(1, (done - rising) / Math.max(1, steps - rising));
   return { constant: 1, linear: 1 - progress, cosine: (1 + Math.cos(Math.PI * progress)) / 2 }[

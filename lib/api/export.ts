@@ -2,6 +2,7 @@ import type { z } from 'zod';
 import { loadConfig } from '../config/load';
 import { validate } from '../config/validate';
 import { name } from '../config/values';
+import type { Quantization } from '../native/types';
 import { requireFreeFolder } from '../policy/merged-folder';
 import { fetchKeys, mergeOptions } from '../policy/options';
 import { Policy } from '../policy/policy';
@@ -25,11 +26,16 @@ const PROBE_TOKENS = 32;
 
 /** Merges a run's adapter into its base, and writes a model that transformers loads. */
 export async function exportModel(run: string, options: ExportOptions): Promise<ExportResult> {
-  const {
-    out: given,
-    dtype,
-    ...fetching
-  } = validate(exportOptions.extend({ run: name }), { ...options, run }, 'exportModel');
+  const checked = validate(exportOptions.extend({ run: name }), { ...options, run }, 'export');
+  return mergeRun(run, checked);
+}
+
+/** The gap is measured with the result quantised as `thenQuantized`. */
+export async function mergeRun(
+  run: string,
+  { out: given, dtype, signal, onDownload }: ExportOptions,
+  thenQuantized?: Quantization,
+): Promise<ExportResult> {
   const stored = openRun(run);
   if (!stored) throw new InputError(`${run} is not a run folder: it has no run.json.`);
   const out = requireFreeFolder(given);
@@ -39,7 +45,6 @@ export async function exportModel(run: string, options: ExportOptions): Promise<
   const scored = async (policy: Policy, probe: Sequence): Promise<Float32Array> =>
     (await policy.score([probe]))[0]?.logProbs as Float32Array;
 
-  const { signal, onDownload } = fetching;
   await using adapted = await Policy.load(model, {
     ...placement,
     revision,
@@ -59,7 +64,7 @@ export async function exportModel(run: string, options: ExportOptions): Promise<
   await adapted.saveMerged(out, { dtype });
   await adapted.dispose();
 
-  await using merged = await Policy.load(out, placement);
+  await using merged = await Policy.load(out, { ...placement, quantization: thenQuantized });
   const actual = await scored(merged, { prompt, tokens });
   return {
     out,

@@ -1,11 +1,13 @@
 /** One stage of training: the loop, wired to a run folder. */
 
+import fs from 'node:fs';
 import type { z } from 'zod';
 import type { Stage } from '../config/load';
 import type { Settings } from '../config/schema';
 import { withAdapterDefaults } from '../policy/adapter-config';
 import { callback } from '../policy/options';
 import type { Policy } from '../policy/policy';
+import type { Dataset } from '../rollout/task';
 import { episodeRecords } from '../runs/episode-records';
 import type { RunWriter } from '../runs/run-folder';
 import { withCleanUp } from '../support/concurrency';
@@ -13,6 +15,9 @@ import type { Evaluation } from '../train/evaluation';
 import type { StepReport } from '../train/step-report';
 import { setUpOptions, Trainer } from '../train/trainer';
 import type { Episode } from '../types/episode';
+import { InputError } from '../types/errors';
+import { type Identity, identityOf, requireSame } from './identity';
+import { Keeper } from './keeper';
 
 /** How many rows are trained on and held out, and which columns were taken for each part. */
 export interface DataSummary {
@@ -27,6 +32,9 @@ export interface StageStart {
   algorithm: string;
   seed: number;
   steps: number;
+  /** The steps that a checkpoint brought, and what is wrong with any newer one. */
+  resumedAt: number;
+  faults: string[];
 }
 
 export const stageOptions = setUpOptions.extend({
@@ -60,87 +68,132 @@ function asResolved(settings: Settings, { dtype, base }: Policy): Settings {
   return { ...settings, revision: base.files.commit, dtype, adapter };
 }
 
+type Logged = Evaluation & { step: number };
+
 /** Fills in `result` as it goes, so that it is true however the run ends. */
 async function runSteps(
   trainer: Trainer,
   settings: Settings,
-  run: RunWriter,
+  { logs }: RunWriter,
+  keeper: Keeper,
   result: StageResult,
-  { signal, onData, onStep, onEpisode, onEvaluation }: StageOptions,
+  { signal, onStep, onEpisode, onEvaluation }: StageOptions,
 ): Promise<void> {
   const steps = trainer.plannedSteps;
-  const evaluate = async (): Promise<Evaluation | undefined> => {
-    if (settings.evaluation.tasks === 0) return undefined;
-    const evaluation = await trainer.evaluate({ signal });
-    const record = { step: result.steps, ...evaluation };
-    run.append('evaluations', [record]);
-    await onEvaluation?.(record);
-    return evaluation;
+  const { tasks, every = Infinity } = settings.evaluation;
+  const earlier = logs.read<Logged>('evaluations');
+  const evaluateIfDue = async (): Promise<boolean> => {
+    const step = result.steps;
+    if (tasks === 0 || (step % every !== 0 && step < steps)) return false;
+    let record = earlier.find((each) => each.step === step);
+    if (!record) {
+      record = { step, ...(await trainer.evaluate({ signal })) };
+      logs.append('evaluations', [record]);
+      await onEvaluation?.(record);
+    }
+    keeper.noteEvaluation(record);
+    if (step === 0) result.before = withoutStep(record);
+    if (step >= steps) result.after = withoutStep(record);
+    return true;
   };
 
-  run.writeConfig(asResolved(settings, trainer.policy));
-  if (trainer.data) {
-    const { training, evaluation, heldOut, columns } = trainer.data;
-    await onData?.({
-      training: training.length,
-      heldOut: heldOut ? evaluation.length : 0,
-      columns,
+  if (earlier[0]?.step === 0) result.before = withoutStep(earlier[0]);
+  await evaluateIfDue();
+  while (result.steps < steps) {
+    const played = await trainer.collect({ signal });
+    const resettle = keeper.unsettle();
+    const { report, episodes } = await trainer.learn(played, { signal }).catch((error) => {
+      // An update heeds an abort only before it has changed a weight.
+      if (signal?.aborted && error === signal.reason) resettle();
+      throw error;
     });
+    result.steps = report.step;
+    result.seconds += report.seconds;
+    // The episodes of sft are the data file's rows.
+    if (settings.algorithm.name !== 'sft')
+      logs.append('episodes', await episodeRecords(report.step, episodes, trainer.policy));
+    logs.append('metrics', [report]);
+    await keeper.stepped(report);
+    // With nothing to wait for, the checkpoint comes first: a callback may read it, or never return.
+    const isDue = report.step % settings.checkpointEvery === 0;
+    if (isDue && every === Infinity) await keeper.save();
+    for (const episode of episodes) await onEpisode?.(episode);
+    await onStep?.(report);
+    if ((await evaluateIfDue()) || isDue) await keeper.save();
   }
-  result.before = await evaluate();
-  try {
-    while (result.steps < steps) {
-      const { report, episodes } = await trainer.learn(await trainer.collect({ signal }), {
-        signal,
-      });
-      result.steps = report.step;
-      result.seconds += report.seconds;
-      // The episodes of sft are the data file's rows.
-      if (settings.algorithm.name !== 'sft')
-        run.append('episodes', await episodeRecords(report.step, episodes, trainer.policy));
-      run.append('metrics', [report]);
-      if (report.step % settings.checkpointEvery === 0)
-        await trainer.policy.saveAdapter(run.adapter);
-      for (const episode of episodes) await onEpisode?.(episode);
-      await onStep?.(report);
-      const { every = Infinity } = settings.evaluation;
-      if (report.step % every === 0 && report.step < steps) await evaluate();
-    }
-  } finally {
-    if (result.steps > 0) await trainer.policy.saveAdapter(run.adapter);
-  }
-  result.after = await evaluate();
 }
 
-/** After the first step, the adapter is saved whatever ends the stage.  */
+/** JSON has no NaN. */
+function withoutStep({ step: _, ...evaluation }: Logged): Evaluation {
+  return {
+    ...evaluation,
+    meanReward: evaluation.meanReward ?? NaN,
+    bestReward: evaluation.bestReward ?? NaN,
+  };
+}
+
+function describeData({ training, evaluation, heldOut, columns }: Dataset): DataSummary {
+  return { training: training.length, heldOut: heldOut ? evaluation.length : 0, columns };
+}
+
+/** Goes on from the folder's newest checkpoint, if it has one. Whatever ends the stage, what was learnt is saved. */
 export async function trainStage(
-  { name, settings }: Stage,
+  { name, settings: given }: Stage,
   run: RunWriter,
   options: StageOptions,
 ): Promise<StageResult> {
   const { signal } = options;
+  const { checkpoint, faults } = await run.checkpoints.newest();
+  if (!checkpoint && fs.existsSync(run.adapter))
+    throw new InputError(
+      `The run in ${run.folder} has an adapter but no checkpoint. Start a new run from it with adapter.from.`,
+    );
+  const settings = { ...given, revision: given.revision ?? checkpoint?.revision };
+  let identity: Identity = {};
+  const trainer = await Trainer.fromSettings(settings, {
+    ...options,
+    async vet(base, task) {
+      identity = await identityOf(settings, base, task);
+      requireSame(identity, checkpoint?.identity ?? {}, run.folder);
+    },
+  });
+  const { step: resumedAt = 0, seconds = 0 } = checkpoint ?? {};
   const result: StageResult = {
     out: run.folder,
     adapter: run.adapter,
-    steps: 0,
-    seconds: 0,
+    steps: resumedAt,
+    seconds,
     interrupted: false,
   };
-  try {
-    const trainer = await Trainer.fromSettings(settings, options);
-    const work = async (): Promise<void> => {
-      await options.onStage?.({
-        name,
-        algorithm: settings.algorithm.name,
-        seed: settings.seed,
-        steps: trainer.plannedSteps,
-      });
-      await runSteps(trainer, settings, run, result, options);
+
+  const work = async (): Promise<void> => {
+    const keeper = new Keeper(trainer, settings, run, identity);
+    if (checkpoint) await keeper.restore(checkpoint, signal);
+    else run.logs.trim({});
+    run.writeConfig(asResolved(settings, trainer.policy));
+    const { algorithm, seed } = settings;
+    await options.onStage?.({
+      name,
+      algorithm: algorithm.name,
+      seed,
+      steps: trainer.plannedSteps,
+      resumedAt,
+      faults,
+    });
+    if (trainer.data) await options.onData?.(describeData(trainer.data));
+    const save = async (): Promise<void> => {
+      await keeper.save();
+      if (result.steps > 0) await trainer.policy.saveAdapter(run.adapter);
     };
-    await withCleanUp(work, () => trainer.dispose());
-  } catch (error) {
-    result.interrupted = result.steps > 0 && signal?.aborted === true && error === signal.reason;
-    if (!result.interrupted) throw error;
-  }
+    const isStop = (error: unknown): boolean => signal?.aborted === true && error === signal.reason;
+    const steps = (): Promise<void> =>
+      runSteps(trainer, settings, run, keeper, result, options).catch((error) => {
+        // Not thrown on, so that a failure to save is what the caller hears of.
+        if (!isStop(error) || result.steps === 0) throw error;
+        result.interrupted = true;
+      });
+    await withCleanUp(steps, save);
+  };
+  await withCleanUp(work, () => trainer.dispose());
   return result;
 }

@@ -1,3 +1,4 @@
+import fs from 'node:fs';
 import { z } from 'zod';
 import { resolvePath } from '../config/files';
 import { loadPlan, type Stage } from '../config/load';
@@ -8,13 +9,16 @@ import { callback } from '../policy/options';
 import { datedRunFolder, RunWriter } from '../runs/run-folder';
 import { requireTask } from '../tasks/load-task';
 import { rehearse } from '../train/set-up';
-import { type ExportResult, exportModel } from './export';
+import { InputError } from '../types/errors';
+import { type ExportResult, mergeRun } from './export';
 import { type StageResult, stageOptions, trainStage } from './stage';
 import { type SummaryRow, summarise } from './summary';
 
 const trainOptions = stageOptions.extend({
   /** Wins over the config's `out`. */
   out: z.string().min(1).optional(),
+  /** Goes on from the newest whole checkpoint in `out`, or starts if it has none. */
+  resume: z.boolean().default(false),
   onMerge: callback<ExportResult>(),
 });
 
@@ -29,36 +33,58 @@ export interface TrainResult extends StageResult {
   summary?: SummaryRow[];
 }
 
+type Finished = StageResult & { merged?: ExportResult };
+
+/** A stage that has been merged is final: resuming reads its result, and loads no model. */
+async function trainAndMerge(
+  stage: Stage,
+  next: Stage,
+  run: RunWriter,
+  options: TrainOptions,
+): Promise<Finished> {
+  const earlier = run.readMerge() as Required<Finished> | undefined;
+  if (earlier)
+    return {
+      ...earlier,
+      out: run.folder,
+      adapter: run.adapter,
+      merged: { ...earlier.merged, out: run.merged },
+    };
+  const result = await trainStage(stage, run, options);
+  if (result.interrupted) return result;
+  // As the next stage will load it, so that the gap includes all rounding.
+  const { dtype } = await choosePlacement(next.settings);
+  fs.rmSync(run.merged, { recursive: true, force: true });
+  const merged = await mergeRun(
+    run.folder,
+    { ...options, out: run.merged, dtype },
+    next.settings.quantization,
+  );
+  run.writeJson('merge', { ...result, merged });
+  await options.onMerge?.(merged);
+  return { ...result, merged };
+}
+
 /** The last stage writes to the run folder itself. Each earlier one is merged into the next one's model. */
 async function trainStages(
   stages: readonly Stage[],
   run: RunWriter,
   options: TrainOptions,
 ): Promise<TrainResult> {
-  const { signal, onDownload } = options;
   const done: NonNullable<TrainResult['stages']> = [];
-  let base = {};
-  for (const { name, settings } of stages) {
-    const isLast = done.length === stages.length - 1;
-    const writer = isLast ? run : run.claimStage(name as string);
-    const result = await writer.guarding(() =>
-      trainStage({ name, settings: { ...settings, ...base } }, writer, options),
-    );
-    if (isLast || result.interrupted)
-      return name ? { ...result, stages: [...done, { name, ...result }] } : result;
-    // In the dtype that the next stage computes in, so that the gap includes its rounding.
-    const { dtype } = await choosePlacement((stages[done.length + 1] as Stage).settings);
-    const merged = await exportModel(writer.folder, {
-      out: writer.merged,
-      dtype,
-      signal,
-      onDownload,
-    });
-    await options.onMerge?.(merged);
-    done.push({ name, ...result, merged });
-    base = { model: merged.out, revision: undefined };
+  for (;;) {
+    const [{ name, settings }, next] = stages.slice(done.length) as [Stage, Stage?];
+    const model = done.at(-1)?.merged?.out;
+    const stage = {
+      name,
+      settings: model ? { ...settings, model, revision: undefined } : settings,
+    };
+    const result = await (next
+      ? run.withStage(name as string, (own) => trainAndMerge(stage, next, own, options))
+      : trainStage(stage, run, options));
+    done.push({ name, ...result });
+    if (!next || result.interrupted) return name ? { ...result, stages: done } : result;
   }
-  throw new Error('A plan has at least one stage.');
 }
 
 async function trainSeeds(
@@ -70,8 +96,7 @@ async function trainSeeds(
   const done: NonNullable<TrainResult['seeds']> = [];
   for (const seed of seeds) {
     const seeded = stages.map(({ name, settings }) => ({ name, settings: { ...settings, seed } }));
-    const writer = run.claimSeed(seed);
-    done.push({ seed, ...(await writer.guarding(() => trainStages(seeded, writer, options))) });
+    done.push({ seed, ...(await run.withSeed(seed, (own) => trainStages(seeded, own, options))) });
     if (done.at(-1)?.interrupted) break;
   }
   const { seed: _, ...last } = done.at(-1) as (typeof done)[0];
@@ -86,15 +111,20 @@ export async function train(
   const checked = validate(trainOptions, options, 'train');
   const { stages, seeds } = loadPlan(config, checked.overrides);
   for (const { settings } of stages) requireTask(settings);
-  const run = RunWriter.claim(
-    resolvePath(checked.out ?? stages[0]?.settings.out ?? datedRunFolder()),
-  );
-  const result = await run.guarding(async () => {
-    for (const { settings } of stages.slice(1)) await rehearse(settings, checked);
-    return seeds ? trainSeeds(stages, seeds, run, checked) : trainStages(stages, run, checked);
+  const out = checked.out ?? stages[0]?.settings.out;
+  if (checked.resume && !out) throw new InputError('To resume, name the run folder with --out.');
+  return RunWriter.holding(resolvePath(out ?? datedRunFolder()), checked.resume, async (run) => {
+    if (stages.length > 1)
+      await rehearse(
+        stages.map(({ settings }) => settings),
+        checked,
+      );
+    const result = await (seeds
+      ? trainSeeds(stages, seeds, run, checked)
+      : trainStages(stages, run, checked));
+    if (!result.stages && !result.seeds) return result;
+    const summary = summarise((result.seeds ?? [result]).map((each) => each.stages ?? [each]));
+    run.writeJson('summary', summary);
+    return { ...result, summary };
   });
-  if (!result.stages && !result.seeds) return result;
-  const summary = summarise((result.seeds ?? [result]).map((each) => each.stages ?? [each]));
-  run.writeSummary(summary);
-  return { ...result, summary };
 }

@@ -53,8 +53,9 @@ function defineProgram(context: Context): Command {
     .argument('<config>', 'a YAML file or the name of a recipe')
     .argument(...overrides)
     .option('--out <folder>', 'a new or empty folder (default: runs/<date and time>)')
+    .option('--resume', "go on from the folder's newest checkpoint, or start if it has none")
     .action(async (config, args, options) =>
-      print(await trainCommand(config, args, options.out, context), options),
+      print(await trainCommand(config, args, options, context), options),
     );
   command('eval', "Evaluate a run's adapter, or the untrained model of a config or recipe.")
     .argument('<source>', 'a run folder, a YAML file or the name of a recipe')

@@ -10,7 +10,7 @@ export class Progress {
   private live = false;
   private seconds = 0;
   private advisor = new Advisor();
-  private stage = { algorithm: '', steps: 0 };
+  private stage = { algorithm: '', steps: 0, resumedAt: 0 };
   private lastDownload = '';
 
   /** A line that stays. */
@@ -44,14 +44,14 @@ export class Progress {
     this.lastDownload = line;
   }
 
-  begin(stage: { algorithm: string; steps: number }): void {
+  begin(stage: { algorithm: string; steps: number; resumedAt: number }): void {
     this.stage = stage;
     this.seconds = 0;
     this.advisor = new Advisor();
   }
 
   step(report: StepReport): void {
-    const { algorithm, steps } = this.stage;
+    const { algorithm, steps, resumedAt } = this.stage;
     const isSupervised = algorithm === 'sft';
     this.seconds += report.seconds;
     for (const advice of this.advisor.on(report, isSupervised)) this.note(advice);
@@ -63,7 +63,7 @@ export class Progress {
       `entropy ${report.entropy.toFixed(2)}`,
       `grad ${report.gradNorm.toFixed(2)}`,
       `${report.seconds.toFixed(1)} s/step`,
-      `${duration((this.seconds / report.step) * (steps - report.step))} left`,
+      `${duration((this.seconds / (report.step - resumedAt)) * (steps - report.step))} left`,
     ];
     this.status(parts.join('  '));
   }

@@ -11,7 +11,7 @@ import { parseOverrides } from './overrides';
 function lastLine({ steps, seconds, interrupted, before, after, adapter }: TrainResult): string {
   const effort = `${steps} ${steps === 1 ? 'step' : 'steps'} (${duration(seconds)})`;
   const where = `The adapter is in ${shortPath(adapter)}`;
-  if (interrupted) return `Stopped after ${effort}. ${where}`;
+  if (interrupted) return `Stopped after ${effort}; --resume goes on. ${where}`;
   if (!before || !after) return `Trained for ${effort}. ${where}`;
   if (after.episodes === 0)
     return `In ${effort}, validation loss went from ${before.validationLoss?.toFixed(3)} to ${after.validationLoss?.toFixed(3)}. ${where}`;
@@ -60,23 +60,26 @@ function describeData({ training, heldOut, columns }: DataSummary): string {
 export async function trainCommand(
   config: string,
   args: readonly string[],
-  outFlag: string | undefined,
+  { out: outFlag, resume }: { out?: string; resume?: boolean },
   { progress, signal }: Context,
 ): Promise<Output> {
   const overrides = parseOverrides(args);
   const { model, evaluation, ...settings } = loadConfig(config, overrides);
   const several = loadPlan(config, overrides).seeds;
-  const out = outFlag ?? settings.out ?? datedRunFolder();
+  const out = outFlag ?? settings.out ?? (resume ? undefined : datedRunFolder());
   let [done, steps] = [0, 0];
   progress.status(`Loading ${model}${evaluation.tasks > 0 ? ' and evaluating it' : ''}`);
   const result = await train(config, {
     overrides,
     out,
+    resume,
     signal,
     onDownload: (download) => progress.download(download),
     onStage(stage) {
       steps = stage.steps;
       progress.begin(stage);
+      for (const fault of stage.faults) progress.note(`Passing over a checkpoint: ${fault}.`);
+      if (stage.resumedAt > 0) progress.note(`Resuming after step ${stage.resumedAt}.`);
       const seed = several ? `Seed ${stage.seed}. ` : '';
       if (stage.name || seed)
         progress.note(
@@ -100,7 +103,7 @@ export async function trainCommand(
     },
   }).catch((error) => {
     if (done > 0)
-      progress.note(`Failed after step ${done}. What was saved is in ${shortPath(out)}`);
+      progress.note(`Failed after step ${done}. What was saved is in ${shortPath(out as string)}`);
     throw error;
   });
   return {

@@ -5,7 +5,8 @@ import { isRecord } from '../support/plain';
 import { InputError } from '../types/errors';
 import { type ConfigSource, readConfigFile } from './config-file';
 import { type Config, type Settings, seed } from './schema';
-import { type Overrides, sectionOf, settingsFrom } from './settings';
+import { type Overrides, settingsFrom } from './settings';
+import { forLaterStages, shareHoldOut, stageSource } from './stages';
 import { didYouMean } from './suggest';
 import { rule, validate } from './validate';
 
@@ -52,27 +53,7 @@ const planSchema = z.object({
     .nullish(),
 });
 
-/** A stage's section adds to the common one, key by key. */
-function stageSource(
-  { folder, locate }: ConfigSource,
-  common: object,
-  name: string,
-  own: Record<string, unknown>,
-): ConfigSource {
-  const laid = Object.entries(own).map(([key, value]) => [
-    key,
-    isRecord(value) ? { ...sectionOf(common, key), ...value } : value,
-  ]);
-  const isOwn = ([section, key]: readonly PropertyKey[]): boolean =>
-    key === undefined ? String(section) in own : key in sectionOf(own, String(section));
-  return {
-    value: { ...common, ...Object.fromEntries(laid) },
-    folder,
-    locate: (keys) => (isOwn(keys) ? locate(['stages', name, ...keys]) : locate(keys)),
-  };
-}
-
-/** An override holds for every stage, unless it starts with `stages.<name>.`. */
+/** An override is a common key that wins over the stages' own, unless it starts with `stages.<name>.`. */
 export function loadPlan(config: Config | string, overrides: Overrides = {}): Plan {
   const source: ConfigSource =
     typeof config === 'string'
@@ -90,25 +71,37 @@ export function loadPlan(config: Config | string, overrides: Overrides = {}): Pl
   );
   const names = Object.keys(stages ?? {});
   const stageOf = (key: string): string | undefined => /^stages\.([^.]+)\../.exec(key)?.[1];
-  const stray = Object.keys(others)
-    .map(stageOf)
-    .find((name) => name && !names.includes(name));
-  if (stray)
-    throw new InputError(`override: there is no stage ${stray}.${didYouMean(stray, names)}`);
-  const overridesFor = (name?: string): Overrides => {
-    const entries = Object.entries(others);
-    const own = entries
-      .filter(([key]) => name && stageOf(key) === name)
-      .map(([key, value]) => [key.slice(`stages.${name}.`.length), value]);
-    const refused = own.find(([key]) => NOT_FOR_A_STAGE.includes(key as string));
-    if (refused) throw new InputError(`override: a stage cannot have its own ${refused[0]}.`);
-    return Object.fromEntries([...entries.filter(([key]) => !stageOf(key)), ...own]);
+  for (const key of Object.keys(others).filter((each) => /^stages\b/.test(each))) {
+    const name = stageOf(key);
+    if (!name)
+      throw new InputError(
+        "override: give a stage's keys one by one, as stages.<name>.<key>=<value>.",
+      );
+    if (!names.includes(name))
+      throw new InputError(`override: there is no stage ${name}.${didYouMean(name, names)}`);
+    const own = key.split('.')[2] as string;
+    if (NOT_FOR_A_STAGE.includes(own))
+      throw new InputError(`override: a stage cannot have its own ${own}.`);
+  }
+  const overridesOf = (name?: string): Overrides => {
+    const entries = Object.entries(others).filter(([key]) => stageOf(key) === name);
+    return Object.fromEntries(
+      entries.map(([key, value]) => [key.replace(`stages.${name}.`, ''), value]),
+    );
   };
-  const loadStage = ([name, own]: [string, Record<string, unknown>]): Stage => {
+  if (names.length === 0)
+    return {
+      stages: [{ settings: settingsFrom({ ...source, value: common }, others) }],
+      seeds: seeds ?? undefined,
+    };
+
+  const loaded = Object.entries(stages ?? {}).map(([name, own], index): Stage => {
+    const inherited = index > 0 ? forLaterStages : (keys: Overrides) => keys;
     try {
+      const laid = stageSource(source, inherited(common), name, own);
       return {
         name,
-        settings: settingsFrom(stageSource(source, common, name, own), overridesFor(name)),
+        settings: settingsFrom(laid, { ...inherited(overridesOf()), ...overridesOf(name) }),
       };
     } catch (cause) {
       if (!(cause instanceof InputError)) throw cause;
@@ -117,14 +110,9 @@ export function loadPlan(config: Config | string, overrides: Overrides = {}): Pl
         : '';
       throw new InputError(`${cause.message}\nThat is in the stage ${name}.${hint}`, { cause });
     }
-  };
-  return {
-    stages:
-      names.length > 0
-        ? Object.entries(stages ?? {}).map(loadStage)
-        : [{ settings: settingsFrom({ ...source, value: common }, overridesFor()) }],
-    seeds: seeds ?? undefined,
-  };
+  });
+  shareHoldOut(loaded.map(({ settings }) => settings));
+  return { stages: loaded, seeds: seeds ?? undefined };
 }
 
 /** Takes a config, a config file or a recipe's name. Of several stages it gives the last, on the untrained model. */

@@ -131,6 +131,7 @@ const sections = z.strictObject({
   tasksPerStep: count(65_536).default(16),
   steps: count(1e9).optional(),
   checkpointEvery: count(1e9).default(10),
+  keepCheckpoints: count(1e9).default(2),
   seed: seed.default(1),
   out: name.optional(),
 });

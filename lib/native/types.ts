@@ -166,6 +166,9 @@ export interface Engine {
     dtype: Dtype;
     file: string;
   }): Promise<void>;
+  /** Resolves to the number of steps taken. */
+  saveOptimizer(file: string): Promise<number>;
+  loadOptimizer(state: WeightFiles, steps: number): Promise<void>;
   footprint(): Promise<{ layerWeightBytes: number; optimizerBytes: number }>;
   setTokenBytes(bytes: Uint8Array[]): Promise<void>;
   /** One promise for each seed of each prompt. */
@@ -228,5 +231,7 @@ export interface Addon {
     settings: GaeSettings,
   ): Promise<{ advantages: Float64Array; returns: Float64Array }>;
   linearModules(config: EngineConfig): string[];
+  /** False if another holds the lock. Closing the file frees it. */
+  tryLock(descriptor: number): boolean;
   shutDown(): void;
 }

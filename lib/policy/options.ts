@@ -83,7 +83,10 @@ export const adapterOptions = z
 
 /** bfloat16 halves the size, and rounds the smallest of the adapter's changes away. */
 export const mergeOptions = z.strictObject({
-  dtype: z.enum(['float32', 'bfloat16']).default('float32'),
+  dtype: z
+    .enum(['float32', 'bfloat16', 'bf16'])
+    .default('float32')
+    .transform((dtype) => (dtype === 'bf16' ? 'bfloat16' : dtype)),
 });
 
 export type EncodeOptions = z.input<typeof encodeOptions>;

@@ -100,6 +100,10 @@ export async function encodeTurn(
     !isText &&
     rendered.startsWith(before) &&
     (callsOf(turn).length > 0 || spelt.includes(textOf(turn).trim()));
+  if (callsOf(turn).some((call) => !isFaithful || !spelt.includes(call.name)))
+    throw new InputError(
+      `The chat template of ${files.name} leaves the reply's tool calls out. Give task.tools, and they are spelt out.`,
+    );
   const text = isFaithful ? spelt : textOf(turn);
   // Encoded alone, a text may get a leading space. But no token may span the prompt's end.
   const [opening, whole] = await Promise.all([

@@ -115,6 +115,20 @@ export class CheckedEnv {
     return validate(stepResult, result, `${this.name}, the result of ${call}`);
   }
 
+  get savesState(): boolean {
+    return typeof this.env.saveState === 'function' && typeof this.env.restoreState === 'function';
+  }
+
+  saveState(): Promise<unknown> {
+    return calling(this.name, 'saveState()', async () =>
+      structuredClone(await this.env.saveState?.()),
+    );
+  }
+
+  async restoreState(state: unknown): Promise<void> {
+    await calling(this.name, 'restoreState()', () => this.env.restoreState?.(state as never));
+  }
+
   /** Waits only so long: closing must not keep a finished or stopped run from ending. */
   async close(): Promise<void> {
     const closing = calling(this.name, 'close()', () => this.env.close?.());

@@ -7,6 +7,7 @@ import { concurrently } from '../support/concurrency';
 import type { Row } from '../types/agent';
 import type { Episode } from '../types/episode';
 import { modelActor } from './actor';
+import { type Bookmark, bookmarkOf, returnTo } from './bookmark';
 import { demonstration } from './demonstration';
 import type { Player } from './player';
 import { requireSomeValid } from './settle';
@@ -21,11 +22,19 @@ export const groupSizeOf = ({ algorithm }: Settings): number =>
 export const isFlatGroup = (group: readonly Episode[]): boolean =>
   isFlat(group.flatMap(({ outcome }) => outcome?.reward ?? []));
 
+/** Every random stream is named by the seed and these counts, so there is no other random state. */
+export interface CollectorState {
+  rollouts: number;
+  startsTaken: number;
+  standing: (Bookmark | undefined)[];
+}
+
 /** Gathers each training step's episodes. */
 export class Collector {
   private readonly starts: Generator<Start, never>;
   private readonly standing: Player[] = [];
   private rollouts = 0;
+  private startsTaken = 0;
 
   constructor(
     private readonly policy: Policy,
@@ -44,6 +53,34 @@ export class Collector {
       : this.playGroups(rollout, signal);
   }
 
+  async state(): Promise<CollectorState> {
+    const { rollouts, startsTaken } = this;
+    return { rollouts, startsTaken, standing: await Promise.all(this.standing.map(bookmarkOf)) };
+  }
+
+  /** For a collector that has not yet collected. */
+  async restore(
+    { rollouts, startsTaken, standing }: CollectorState,
+    abort?: AbortSignal,
+  ): Promise<void> {
+    this.rollouts = rollouts;
+    while (this.startsTaken < startsTaken) this.nextStart();
+    while (this.standing.length < standing.length)
+      this.standing.push(await this.worker.players.take());
+    const actor = modelActor(this.policy, this.settings.sampling);
+    await concurrently(
+      standing,
+      abort,
+      async (bookmark, slot, signal) =>
+        bookmark && returnTo(bookmark, this.standing[slot] as Player, actor, signal),
+    );
+  }
+
+  private nextStart(): Start {
+    this.startsTaken++;
+    return this.starts.next().value;
+  }
+
   /** The next rows. The step that ends the last epoch takes only those that are left. */
   private demonstrate(rollout: number): Promise<Episode[]> {
     const { algorithm, tasksPerStep } = this.settings;
@@ -52,7 +89,7 @@ export class Collector {
     const length = left > 0 ? Math.min(left, tasksPerStep) : tasksPerStep;
     return Promise.all(
       Array.from({ length }, () =>
-        demonstration(this.policy.base, task, this.starts.next().value.row as Row),
+        demonstration(this.policy.base, task, this.nextStart().row as Row),
       ),
     );
   }
@@ -73,7 +110,7 @@ export class Collector {
         const group = groups.length + index;
         const seedAt = (member: number, step: number): number =>
           deriveSeed('reply', seed, rollout, group, member, step);
-        return { group, start: this.starts.next().value, size, seedAt };
+        return { group, start: this.nextStart(), size, seedAt };
       });
       wanted = 0;
       for (const group of await this.worker.playGroups(

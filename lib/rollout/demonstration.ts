@@ -5,7 +5,7 @@ import { encodePrompt, encodeTurn } from '../policy/prompt';
 import type { Row } from '../types/agent';
 import type { Episode, EpisodeStep } from '../types/episode';
 import { InputError } from '../types/errors';
-import { textOf } from '../types/message';
+import { isLearnt, textOf } from '../types/message';
 import { asRead, unsampled } from './actor';
 import type { Task } from './task';
 import { viewOf } from './world';
@@ -18,7 +18,7 @@ export async function demonstration(base: BaseModel, task: Task, row: Row): Prom
   const steps: EpisodeStep[] = [];
   try {
     for (const message of row.completion ?? []) {
-      if (message.role === 'assistant') {
+      if (isLearnt(message)) {
         const seen = asRead(base, messages, tools);
         const [prompt, tokens] = await Promise.all([
           encodePrompt(base, seen, tools),

@@ -1,7 +1,7 @@
 import type { EndReason, Episode, EpisodeStep } from '../types/episode';
 import { InputError } from '../types/errors';
 import { type Message, textOf } from '../types/message';
-import type { Prompt } from '../types/tokens';
+import type { Prompt, Sample } from '../types/tokens';
 import type { Actor, Reply } from './actor';
 import type { Start, Task } from './task';
 import { type Answer, viewOf, type World } from './world';
@@ -19,7 +19,7 @@ export interface PlayOptions {
 }
 
 /** An episode that is under way. */
-interface Scene {
+export interface Scene {
   start: Start;
   /** All that has been said; the part that the actor sees; the part since its last turn. */
   messages: Message[];
@@ -29,6 +29,8 @@ interface Scene {
   prompt?: Prompt;
   reward: number;
   length: number;
+  /** Enough of each reply to play the episode again. */
+  replies: (Omit<Reply, 'sample'> & Pick<Sample, 'text' | 'tokens'>)[];
 }
 
 interface Turn {
@@ -69,7 +71,8 @@ function withoutRepeatedRules(added: readonly Message[], earlier: readonly Messa
 
 /** Plays episodes in one world, turn by turn. Their rewards are the environment's alone as yet. */
 export class Player {
-  private scene?: Scene;
+  /** Absent between episodes, and during `play`. */
+  scene?: Scene;
 
   constructor(
     readonly world: World,
@@ -85,7 +88,15 @@ export class Player {
     const seen = await this.world.reset(start, signal);
     const view = viewOf(this.task, start.row, seen);
     const observation = this.task.env ? seen : view;
-    this.scene = { start, messages: [...view], view, observation, reward: 0, length: 0 };
+    this.scene = {
+      start,
+      messages: [...view],
+      view,
+      observation,
+      reward: 0,
+      length: 0,
+      replies: [],
+    };
     return view;
   }
 
@@ -141,9 +152,11 @@ export class Player {
       seed: seedAt(scene.length),
     };
     const reply = await this.locating(scene, actor.reply(prompt, view, signal));
+    const { sample, ...said } = reply;
+    scene.replies.push({ ...said, text: sample.text, tokens: sample.tokens });
     const message = messageOfReply(reply, scene.length++);
     const messageIndex = scene.messages.push(message) - 1;
-    let step: EpisodeStep = { prompt, sample: reply.sample, reward: 0, anchor, messageIndex };
+    let step: EpisodeStep = { prompt, sample, reward: 0, anchor, messageIndex };
     try {
       const answer = await world.answer(reply, scene.messages, open, signal);
       const { reward = 0, invalidAction, success } = answer;

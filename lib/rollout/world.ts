@@ -52,6 +52,11 @@ export function viewOf(
   ];
 }
 
+export interface WorldState {
+  env: unknown;
+  shared: EpisodeContext['state'];
+}
+
 /** Whoever answers the model, one episode at a time: tools, an environment, a simulated user. */
 export class World {
   private context: EpisodeContext = { row: {}, ground_truth: undefined, seed: 0, state: {} };
@@ -92,6 +97,21 @@ export class World {
     return this.task.user
       ? unlessAborted(this.askUser(messages), signal)
       : { messages: [], end: 'reply' };
+  }
+
+  /** Undefined unless the environment can save its part. */
+  async saveState(): Promise<WorldState | undefined> {
+    const { env, context } = this;
+    if (!env?.savesState) return undefined;
+    const shared = await blaming("The tools' state cannot be saved", () =>
+      structuredClone(context.state),
+    );
+    return { env: await env.saveState(), shared };
+  }
+
+  async restoreState({ env, shared }: WorldState): Promise<void> {
+    this.context.state = shared;
+    await this.env?.restoreState(env);
   }
 
   async anchor(messages: readonly Message[], observation: readonly Message[]): Promise<string> {

@@ -105,7 +105,7 @@ export function episodesFile(run: string): string {
   if (!isRunFolder(run)) throw new InputError(`${run} is not a run folder: it has no run.json.`);
   const file = path.resolve(run, 'episodes.jsonl');
   if (fs.existsSync(file)) return file;
-  throw new InputError(`The run in ${run} has no episodes yet.`);
+  throw new InputError(`The run in ${run} has no episodes yet. Supervised training writes none.`);
 }
 
 /** Those of one training step, by default the last. */

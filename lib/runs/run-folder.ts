@@ -3,19 +3,24 @@
 import fs from 'node:fs';
 import path from 'node:path';
 import { stringify } from 'yaml';
-import { resolvePath } from '../config/files';
+import { readJson, resolvePath } from '../config/files';
 import { checkManifest, manifestText } from '../config/manifest';
 import type { Settings } from '../config/schema';
 import { FILE_KEYS } from '../config/settings';
+import { addon } from '../native/addon';
 import { GIVEN_IN_CODE } from '../support/import-file';
 import { isRecord } from '../support/plain';
 import { InputError, messageOf } from '../types/errors';
+import { Checkpoints } from './checkpoints';
+import { replaceFile, sweep } from './durable';
+import { Logs } from './logs';
 
 const FORMAT_VERSION = 1;
 const MANIFEST = 'run.json';
 const CONFIG = 'config.yaml';
 const ADAPTER = 'adapter';
 const STAGES = 'stages';
+const CHECKPOINTS = 'checkpoints';
 const SEED = 'seed-';
 
 export interface StoredRun {
@@ -45,48 +50,96 @@ export function datedRunFolder(): string {
   return `runs/${new Date().toISOString().replace(/[:.]/g, '-')}`;
 }
 
+/** Gives the open file that holds the folder's lock. */
+function lockFolder(folder: string, resume: boolean): number {
+  const manifest = path.join(folder, MANIFEST);
+  const held = fs.readdirSync(folder);
+  if (held.length > 0 && !(resume && held.includes(MANIFEST)))
+    throw new Error(
+      `it is not empty, and a run is never overwritten${held.includes(MANIFEST) ? ' (--resume goes on with it)' : ''}`,
+    );
+  const lock = fs.openSync(manifest, resume ? 'a' : 'ax');
+  try {
+    if (!addon().tryLock(lock)) throw new Error('another trainer is at work in it');
+    if (fs.fstatSync(lock).size === 0) fs.writeSync(lock, manifestText(FORMAT_VERSION));
+    checkManifest(manifest, FORMAT_VERSION);
+    return lock;
+  } catch (error) {
+    fs.closeSync(lock);
+    throw error;
+  }
+}
+
+type Work<Result> = (run: RunWriter) => Promise<Result>;
+
 export class RunWriter {
   readonly adapter: string;
   /** Where a stage's merged model goes. */
   readonly merged: string;
+  readonly logs: Logs;
+  readonly checkpoints: Checkpoints;
 
   private constructor(
     readonly folder: string,
-    private readonly madeFolder: boolean,
+    private readonly resume: boolean,
     /** The folder of the whole run, if this is a stage's. */
     private readonly root: string,
   ) {
     this.adapter = this.at(ADAPTER);
     this.merged = this.at('merged');
+    this.logs = new Logs(folder);
+    this.checkpoints = new Checkpoints(this.at(CHECKPOINTS));
   }
 
-  /** Claims a folder that is new or empty. Of two runs that race for it, one is refused. */
-  static claim(folder: string, root = folder): RunWriter {
+  /**
+   * Holds a folder for `work` alone. It must be new or empty or, to resume, a run's. If the work
+   * fails before anything was learnt, the folder is left free.
+   */
+  static async holding<Result>(
+    folder: string,
+    resume: boolean,
+    work: Work<Result>,
+    root = folder,
+  ): Promise<Result> {
+    let madeFolder: boolean;
+    let lock: number;
     try {
-      const madeFolder = fs.mkdirSync(folder, { recursive: true }) !== undefined;
-      if (fs.readdirSync(folder).length > 0)
-        throw new Error('it is not empty, and a run is never overwritten');
-      const writer = new RunWriter(folder, madeFolder, root);
-      fs.writeFileSync(writer.at(MANIFEST), manifestText(FORMAT_VERSION), { flag: 'wx' });
-      return writer;
+      madeFolder = fs.mkdirSync(folder, { recursive: true }) !== undefined;
+      lock = lockFolder(folder, resume);
     } catch (cause) {
+      if (cause instanceof InputError) throw cause;
       throw new InputError(
         `Cannot write a run to ${folder}: ${messageOf(cause)}. Choose another --out.`,
         { cause },
       );
     }
+    const run = new RunWriter(folder, resume, root);
+    try {
+      for (const each of [folder, run.adapter, run.checkpoints.folder]) sweep(each);
+      return await work(run);
+    } catch (error) {
+      if (fs.existsSync(folder)) run.abandon(madeFolder);
+      throw error;
+    } finally {
+      fs.closeSync(lock);
+    }
   }
 
-  claimStage(name: string): RunWriter {
-    return RunWriter.claim(this.at(path.join(STAGES, name)), this.folder);
+  withStage<Result>(name: string, work: Work<Result>): Promise<Result> {
+    return RunWriter.holding(this.at(path.join(STAGES, name)), this.resume, work, this.folder);
   }
 
-  claimSeed(seed: number): RunWriter {
-    return RunWriter.claim(this.at(`${SEED}${seed}`));
+  withSeed<Result>(seed: number, work: Work<Result>): Promise<Result> {
+    return RunWriter.holding(this.at(`${SEED}${seed}`), this.resume, work);
   }
 
-  writeSummary(rows: readonly object[]): void {
-    fs.writeFileSync(this.at('summary.json'), `${JSON.stringify(rows, null, 2)}\n`);
+  writeJson(name: 'summary' | 'merge', value: object): void {
+    replaceFile(this.at(`${name}.json`), `${JSON.stringify(value, null, 2)}\n`);
+  }
+
+  /** What was recorded once the stage had been merged, if it has been. */
+  readMerge(): unknown {
+    return fs.existsSync(this.at('merge.json')) ? readJson(this.at('merge.json')) : undefined;
   }
 
   /** What was given in code cannot be saved, and is marked. `out` is left out, so that the file can start another run. */
@@ -104,39 +157,23 @@ export class RunWriter {
     }
     const saveable = (key: unknown, value: unknown): unknown =>
       typeof value !== 'function' ? value : key === 'use' ? GIVEN_IN_CODE : undefined;
-    fs.writeFileSync(this.at(CONFIG), stringify(marked, saveable));
+    replaceFile(this.at(CONFIG), stringify(marked, saveable));
   }
 
-  append(log: 'metrics' | 'episodes' | 'evaluations', records: readonly object[]): void {
-    fs.appendFileSync(
-      this.at(`${log}.jsonl`),
-      records.map((record) => `${JSON.stringify(record)}\n`).join(''),
-    );
-  }
-
-  /** If `work` fails before anything was learnt, the folder is left as it was found. */
-  async guarding<Result>(work: () => Promise<Result>): Promise<Result> {
-    try {
-      return await work();
-    } catch (error) {
-      if (fs.existsSync(this.folder)) this.abandon();
-      throw error;
-    }
-  }
-
-  private abandon(): void {
+  private abandon(madeFolder: boolean): void {
     const stages = this.at(STAGES);
     if (fs.existsSync(stages) && fs.readdirSync(stages).length === 0) fs.rmdirSync(stages);
     const held = fs.readdirSync(this.folder);
     if (
       held.some(
-        (name) => [ADAPTER, STAGES, 'metrics.jsonl'].includes(name) || name.startsWith(SEED),
+        (name) =>
+          [ADAPTER, STAGES, CHECKPOINTS, 'metrics.jsonl'].includes(name) || name.startsWith(SEED),
       )
     )
       return;
     for (const name of [CONFIG, 'evaluations.jsonl', MANIFEST])
       fs.rmSync(this.at(name), { force: true });
-    if (this.madeFolder && fs.readdirSync(this.folder).length === 0) fs.rmdirSync(this.folder);
+    if (madeFolder && fs.readdirSync(this.folder).length === 0) fs.rmdirSync(this.folder);
   }
 
   private at(name: string): string {

@@ -2,17 +2,27 @@
 
 import type { Settings } from '../config/schema';
 import { adapterTargets, newAdapterConfig } from '../policy/adapter-config';
+import { readAdapterFolder } from '../policy/adapter-folder';
 import { adaptable, type BaseModel, openBaseModel } from '../policy/base-model';
+import { choosePlacement } from '../policy/hardware';
 import type { FetchOptions } from '../policy/model-files';
 import { Policy } from '../policy/policy';
+import { findWeights } from '../policy/safetensors';
 import type { Task } from '../rollout/task';
 import { RolloutWorker } from '../rollout/worker';
 import { withCleanUp } from '../support/concurrency';
+import { byPrompt, withoutOverlap } from '../tasks/data/split';
 import { loadTask } from '../tasks/load-task';
+import type { Row } from '../types/agent';
 import { InputError } from '../types/errors';
 import { checkFit, glimpse } from './check-task';
 import { withPlugIns } from './losses';
 import { planMemory } from './memory-plan';
+
+export interface SetUp extends FetchOptions {
+  /** May refuse, before the weights load. */
+  vet?(base: BaseModel, task?: Task): Promise<void>;
+}
 
 export function requireExploring({ sampling, algorithm }: Settings): void {
   if (sampling.temperature > 0 || algorithm.name === 'sft') return;
@@ -36,25 +46,47 @@ async function openChecked(
   return { base, promptTokens };
 }
 
-/** Every check that needs no weights, so that a later stage's fault does not wait for its turn. */
-export async function rehearse(settings: Settings, options: FetchOptions): Promise<void> {
+/** Every check that needs no model loaded.  */
+async function rehearseStage(settings: Settings, options: FetchOptions): Promise<Task> {
   requireExploring(settings);
   await withPlugIns(settings);
+  const placement = await choosePlacement(settings);
   const worker = await RolloutWorker.start(await loadTask(settings), settings, options.signal);
-  // It will start from a merged model, which is not quantised whatever this one is.
-  await withCleanUp(
-    () => openChecked({ ...settings, quantization: undefined }, worker.task, options),
-    () => worker.close(),
-  );
+  const check = async (): Promise<void> => {
+    // A merged model is not quantised, whatever this one is.
+    const { base, promptTokens } = await openChecked(
+      { ...settings, quantization: undefined },
+      worker.task,
+      options,
+    );
+    if (settings.adapter.from) readAdapterFolder(settings.adapter.from, adaptable(base));
+    const job = { architecture: base.architecture, promptTokens, trains: true };
+    planMemory(job, await findWeights(base.files), placement, settings);
+  };
+  await withCleanUp(check, () => worker.close());
+  return worker.task;
+}
+
+/** So that a later stage's fault does not wait for its turn. */
+export async function rehearse(stages: readonly Settings[], options: FetchOptions): Promise<void> {
+  let trained: readonly Row[] = [];
+  for (const settings of stages) {
+    const { data, env } = await rehearseStage(settings, options);
+    if (!data || env) continue;
+    if (data.heldOut && settings.evaluation.tasks > 0)
+      withoutOverlap(trained, data.evaluation, byPrompt);
+    trained = [...trained, ...data.training];
+  }
 }
 
 export async function loadPolicy(
   settings: Settings,
   task: Task | undefined,
-  { trains = false, ...options }: FetchOptions & { trains?: boolean },
+  { trains = false, vet, ...options }: SetUp & { trains?: boolean },
 ): Promise<Policy> {
   const { dtype, device, adapter } = settings;
   const { base, promptTokens } = await openChecked(settings, task, options);
+  await vet?.(base, task);
   const job = { architecture: base.architecture, promptTokens, trains };
   return Policy.withWeights(base, {
     dtype,

@@ -3,11 +3,11 @@ import { loadPlan } from '../config/load';
 import type { Config, Settings } from '../config/schema';
 import type { Overrides } from '../config/settings';
 import { validate } from '../config/validate';
-import type { FetchOptions } from '../policy/model-files';
+
 import { abortSignal, fetchKeys } from '../policy/options';
 import type { Policy } from '../policy/policy';
 
-import { Collector } from '../rollout/collector';
+import { Collector, type CollectorState } from '../rollout/collector';
 import type { Dataset } from '../rollout/task';
 import { RolloutWorker } from '../rollout/worker';
 import { withCleanUp } from '../support/concurrency';
@@ -18,7 +18,7 @@ import { estimateAdvantages } from './advantages';
 import { checkEpisodes } from './check-episodes';
 import { type Evaluation, evaluatePolicy } from './evaluation';
 import { withPlugIns } from './losses';
-import { loadPolicy, requireExploring } from './set-up';
+import { loadPolicy, requireExploring, type SetUp } from './set-up';
 import { describeRollout, type StepReport } from './step-report';
 import { update } from './update';
 
@@ -33,6 +33,11 @@ export const setUpOptions = z.strictObject({
 const callOptions = z.strictObject({ signal: abortSignal });
 
 type CallOptions = z.input<typeof callOptions>;
+
+export interface TrainerState {
+  steps: number;
+  collector: CollectorState;
+}
 
 const now = (): number => performance.now() / 1000;
 
@@ -66,7 +71,7 @@ export class Trainer implements AsyncDisposable {
   }
 
   /** @internal */
-  static async fromSettings(given: Settings, options: FetchOptions): Promise<Trainer> {
+  static async fromSettings(given: Settings, options: SetUp): Promise<Trainer> {
     requireExploring(given);
     const settings = await withPlugIns(given);
     const worker =
@@ -154,6 +159,20 @@ export class Trainer implements AsyncDisposable {
         trained: this.#steps > 0,
       });
     });
+  }
+
+  /**
+   * All but the weights and the optimiser, between two steps.
+   * @internal
+   */
+  async state(): Promise<TrainerState> {
+    return { steps: this.#steps, collector: await this.#requireTask().collector.state() };
+  }
+
+  /** @internal */
+  async restore({ steps, collector }: TrainerState, signal?: AbortSignal): Promise<void> {
+    this.#steps = steps;
+    await this.#requireTask().collector.restore(collector, signal);
   }
 
   /** Frees the policy, stops the rewards' processes and closes the environments. */

@@ -80,7 +80,14 @@ export async function update(
   const share = rateShare(settings.optimizer, step, steps);
   const attempts: Attempt[] = [];
   for (const indices of minibatches(count, size, settings, step)) {
-    const report = await differentiate(policy, buffer, indices, settings, signal);
+    // Once the weights have changed, the update is finished: half a step could not be resumed.
+    const report = await differentiate(
+      policy,
+      buffer,
+      indices,
+      settings,
+      attempts.length > 0 ? undefined : signal,
+    );
     // With no gradient, a step would only replay the optimiser's momentum.
     if (report.sequences === 0) continue;
     // The first minibatch is taken in any case: whatever gap it shows is not this update's doing.

@@ -33,6 +33,12 @@ export interface Env<Action = string> {
     row?: Record<string, unknown>;
   }): Observation | Promise<Observation>;
   step(action: Action): StepResult | Promise<StepResult>;
+  /**
+   * For checkpoints, both or neither: a copy of the episode's state, and its return after a `reset`
+   * with the same seed. Without them, an episode that was under way is played again from its start.
+   */
+  saveState?(): unknown;
+  restoreState?(state: never): void | Promise<void>;
   close?(): void | Promise<void>;
 }
 

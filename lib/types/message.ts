@@ -58,3 +58,7 @@ export const asMessages = (given: string | readonly Message[]): Message[] =>
 export function callsOf({ tool_calls, function_call }: Message): ToolCall['function'][] {
   return tool_calls?.map((call) => call.function) ?? (function_call ? [function_call] : []);
 }
+
+/** In supervised data, as in OpenAI's, a turn with `weight: 0` is only context. */
+export const isLearnt = (message: Message): boolean =>
+  message.role === 'assistant' && (message as { weight?: unknown }).weight !== 0;

@@ -1,3 +1,4 @@
+#include <sys/file.h>
 #include <torch/version.h>
 
 #include "binding/engine_handle.h"
@@ -43,6 +44,14 @@ Napi::Value linear_modules(const Napi::CallbackInfo& info) {
   return paths;
 }
 
+// Node has no flock, whose merit is that the system frees it however its holder dies. A file system
+// that has no locks is no reason to refuse.
+Napi::Value try_lock(const Napi::CallbackInfo& info) {
+  const auto descriptor = static_cast<int>(Argument(info[0], "descriptor").count());
+  return Napi::Boolean::New(info.Env(),
+                            flock(descriptor, LOCK_EX | LOCK_NB) == 0 || errno != EWOULDBLOCK);
+}
+
 void shut_down(const Napi::CallbackInfo& info) { queue_of(info.Env())->shut_down(); }
 
 Napi::Object initialise(Napi::Env env, Napi::Object exports) {
@@ -51,6 +60,7 @@ Napi::Object initialise(Napi::Env env, Napi::Object exports) {
   exports.Set("describe", Napi::Function::New(env, describe));
   exports.Set("gae", Napi::Function::New(env, run_gae));
   exports.Set("linearModules", Napi::Function::New(env, linear_modules));
+  exports.Set("tryLock", Napi::Function::New(env, try_lock));
   exports.Set("shutDown", Napi::Function::New(env, shut_down));
   return exports;
 }

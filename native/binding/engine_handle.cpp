@@ -8,26 +8,28 @@ constexpr const char* kDisposed = "This policy has been disposed. Load another w
 }  // namespace
 
 Napi::Function EngineHandle::define(Napi::Env env) {
-  return DefineClass(
-      env, "Engine",
-      {InstanceMethod("load", &EngineHandle::load),
-       InstanceMethod("dispose", &EngineHandle::dispose),
-       InstanceMethod("createAdapter", &EngineHandle::create_adapter),
-       InstanceMethod("loadAdapter", &EngineHandle::load_adapter),
-       InstanceMethod("save", &EngineHandle::save),
-       InstanceMethod("saveMerged", &EngineHandle::save_merged),
-       InstanceMethod("footprint", &EngineHandle::footprint),
-       InstanceMethod("setTokenBytes", &EngineHandle::set_token_bytes),
-       InstanceMethod("sample", &EngineHandle::sample),
-       InstanceMethod("abort", &EngineHandle::abort), InstanceMethod("score", &EngineHandle::score),
-       InstanceMethod("openPass", &EngineHandle::open_pass),
-       InstanceMethod("forward", &EngineHandle::forward),
-       InstanceMethod("backward", &EngineHandle::backward),
-       InstanceMethod("closePass", &EngineHandle::close_pass),
-       InstanceMethod("clearGradients", &EngineHandle::clear_gradients),
-       InstanceMethod("step", &EngineHandle::step),
-       InstanceMethod("imagesComputed", &EngineHandle::images_computed),
-       InstanceMethod("tokensComputed", &EngineHandle::tokens_computed)});
+  return DefineClass(env, "Engine",
+                     {InstanceMethod("load", &EngineHandle::load),
+                      InstanceMethod("dispose", &EngineHandle::dispose),
+                      InstanceMethod("createAdapter", &EngineHandle::create_adapter),
+                      InstanceMethod("loadAdapter", &EngineHandle::load_adapter),
+                      InstanceMethod("save", &EngineHandle::save),
+                      InstanceMethod("saveMerged", &EngineHandle::save_merged),
+                      InstanceMethod("saveOptimizer", &EngineHandle::save_optimizer),
+                      InstanceMethod("loadOptimizer", &EngineHandle::load_optimizer),
+                      InstanceMethod("footprint", &EngineHandle::footprint),
+                      InstanceMethod("setTokenBytes", &EngineHandle::set_token_bytes),
+                      InstanceMethod("sample", &EngineHandle::sample),
+                      InstanceMethod("abort", &EngineHandle::abort),
+                      InstanceMethod("score", &EngineHandle::score),
+                      InstanceMethod("openPass", &EngineHandle::open_pass),
+                      InstanceMethod("forward", &EngineHandle::forward),
+                      InstanceMethod("backward", &EngineHandle::backward),
+                      InstanceMethod("closePass", &EngineHandle::close_pass),
+                      InstanceMethod("clearGradients", &EngineHandle::clear_gradients),
+                      InstanceMethod("step", &EngineHandle::step),
+                      InstanceMethod("imagesComputed", &EngineHandle::images_computed),
+                      InstanceMethod("tokensComputed", &EngineHandle::tokens_computed)});
 }
 
 EngineHandle::EngineHandle(const Napi::CallbackInfo& info)
@@ -111,6 +113,19 @@ Napi::Value EngineHandle::save_merged(const Napi::CallbackInfo& info) {
               dtype = read_dtype(options["dtype"]), file = options["file"].text()](Engine& engine) {
                write_safetensors(file, engine.merge(weights, wanted, dtype));
              });
+}
+
+Napi::Value EngineHandle::save_optimizer(const Napi::CallbackInfo& info) {
+  return run(info.Env(), [file = Argument(info[0], "file").text()](Engine& engine) {
+    return engine.save_optimisers(file);
+  });
+}
+
+Napi::Value EngineHandle::load_optimizer(const Napi::CallbackInfo& info) {
+  return run(info.Env(), [files = read_weight_files({info[0], "state"}),
+                          steps = Argument(info[1], "steps").count()](Engine& engine) {
+    engine.restore_optimisers(files, steps);
+  });
 }
 
 Napi::Value EngineHandle::footprint(const Napi::CallbackInfo& info) {

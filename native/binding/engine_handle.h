@@ -33,6 +33,8 @@ class EngineHandle : public Napi::ObjectWrap<EngineHandle> {
   Napi::Value load_adapter(const Napi::CallbackInfo& info);
   Napi::Value save(const Napi::CallbackInfo& info);
   Napi::Value save_merged(const Napi::CallbackInfo& info);
+  Napi::Value save_optimizer(const Napi::CallbackInfo& info);
+  Napi::Value load_optimizer(const Napi::CallbackInfo& info);
   Napi::Value footprint(const Napi::CallbackInfo& info);
   Napi::Value set_token_bytes(const Napi::CallbackInfo& info);
   Napi::Value sample(const Napi::CallbackInfo& info);

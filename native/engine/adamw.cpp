@@ -20,13 +20,33 @@ double gradient_norm(const Parameters& parameters) {
   return std::sqrt(at::stack(sums).sum().item<double>());
 }
 
+void AdamW::start(const Parameters& parameters, bool eight_bit) {
+  mean_.emplace(parameters.values.numel(), parameters.values.device(), eight_bit, true);
+  mean_square_.emplace(parameters.values.numel(), parameters.values.device(), eight_bit, false);
+}
+
+NamedTensors AdamW::state(const std::string& prefix) const {
+  if (!mean_) return {};
+  auto tensors = mean_->state(prefix + ".mean");
+  tensors.merge(mean_square_->state(prefix + ".mean_square"));
+  return tensors;
+}
+
+AdamW AdamW::restore(const Parameters& parameters, int64_t steps, const WeightFiles& files,
+                     const std::string& prefix) {
+  AdamW restored;
+  restored.steps_ = steps;
+  if (steps > 0) restored.start(parameters, files.has(prefix + ".mean.codes"));
+  for (const auto& [name, tensor] : restored.state(prefix)) {
+    tensor.copy_(tensor.is_floating_point() ? files.read(name, tensor.sizes())
+                                            : files.read_codes(name, tensor.sizes()));
+  }
+  return restored;
+}
+
 void AdamW::step(const Parameters& parameters, double norm, const AdamWSettings& s) {
   const int64_t count = parameters.values.numel();
-  if (steps_ == 0) {
-    const bool eight_bit = s.eight_bit && count >= kLeastForEightBit;
-    mean_.emplace(count, parameters.values.device(), eight_bit, true);
-    mean_square_.emplace(count, parameters.values.device(), eight_bit, false);
-  }
+  if (steps_ == 0) start(parameters, s.eight_bit && count >= kLeastForEightBit);
   const auto steps = static_cast<double>(++steps_);
   for (int64_t first = 0; first < count; first += piece_size(parameters)) {
     const int64_t size = std::min(piece_size(parameters), count - first);

@@ -23,9 +23,18 @@ class AdamW {
   // `norm` is that of the gradients, and must be finite.
   void step(const Parameters& parameters, double norm, const AdamWSettings& settings);
 
+  int64_t steps() const { return steps_; }
+
+  // The moments, under names that start with `prefix`. There are none before the first step.
+  NamedTensors state(const std::string& prefix) const;
+  static AdamW restore(const Parameters& parameters, int64_t steps, const WeightFiles& files,
+                       const std::string& prefix);
+
   int64_t state_bytes() const { return mean_ ? mean_->bytes() + mean_square_->bytes() : 0; }
 
  private:
+  void start(const Parameters& parameters, bool eight_bit);
+
   int64_t steps_ = 0;
   std::optional<Moment> mean_;
   std::optional<Moment> mean_square_;

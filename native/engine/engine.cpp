@@ -96,6 +96,19 @@ StepResult Engine::step(const AdamWSettings& adapter, const AdamWSettings& value
   return result;
 }
 
+int64_t Engine::save_optimisers(const std::string& file) const {
+  auto tensors = adapter_optimiser_.state("adapter");
+  tensors.merge(value_optimiser_.state("value_head"));
+  write_safetensors(file, tensors);
+  return adapter_optimiser_.steps();
+}
+
+void Engine::restore_optimisers(const WeightFiles& files, int64_t steps) {
+  auto of_adapter = AdamW::restore(adapter_parameters(), steps, files, "adapter");
+  value_optimiser_ = AdamW::restore(value_parameters(), steps, files, "value_head");
+  adapter_optimiser_ = std::move(of_adapter);
+}
+
 const Parameters& Engine::adapter_parameters() const {
   TORCH_CHECK_VALUE(model_.adapter, "This policy has no adapter. Create or load one first.");
   return model_.adapter->parameters;

@@ -43,6 +43,11 @@ class Engine {
   StepResult step(const AdamWSettings& adapter, const AdamWSettings& value_head);
   void clear_gradients();
 
+  // Saving gives the number of steps taken, which restoring needs. The adapter must be loaded
+  // first.
+  int64_t save_optimisers(const std::string& file) const;
+  void restore_optimisers(const WeightFiles& files, int64_t steps);
+
   const Parameters& adapter_parameters() const;
   const Parameters& value_parameters() const { return model_.value_head.parameters; }
   Sampler& sampler() { return sampler_; }

@@ -36,6 +36,11 @@ Moment::Moment(int64_t count, at::Device device, bool eight_bit, bool is_signed)
   codebook_ = to_tensor(moment_codes(is_signed), device);
 }
 
+NamedTensors Moment::state(const std::string& prefix) const {
+  if (!codebook_.defined()) return {{prefix, numbers_}};
+  return {{prefix + ".codes", numbers_}, {prefix + ".largest", largest_}};
+}
+
 at::Tensor Moment::read(int64_t first, int64_t count) const {
   if (!codebook_.defined()) return numbers_.narrow(0, first, count);
   const auto blocks = [&](const at::Tensor& all) {

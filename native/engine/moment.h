@@ -1,6 +1,6 @@
 #pragma once
 
-#include <ATen/ATen.h>
+#include "model/weight_files.h"
 
 namespace thoughtloop {
 
@@ -15,6 +15,9 @@ class Moment {
   // In float32. `first` is a multiple of the block, and a change must be written back.
   at::Tensor read(int64_t first, int64_t count) const;
   void write(int64_t first, const at::Tensor& numbers);
+
+  // The tensors themselves, under names that start with `prefix`.
+  NamedTensors state(const std::string& prefix) const;
 
   int64_t bytes() const { return numbers_.nbytes() + (largest_.defined() ? largest_.nbytes() : 0); }
 

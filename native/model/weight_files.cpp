@@ -42,12 +42,18 @@ at::Tensor WeightFiles::read(const std::string& name, at::IntArrayRef shape) con
   return read_stored(name, shape, types.at(stored.dtype));
 }
 
+at::Tensor WeightFiles::read_codes(const std::string& name, at::IntArrayRef shape) const {
+  const StoredTensor& stored = find(name, shape);
+  TORCH_CHECK_VALUE(stored.dtype == "U8", stored.file, ": ", name, " is ", stored.dtype,
+                    ", not U8.");
+  return read_stored(name, shape, at::kByte);
+}
+
 at::Tensor WeightFiles::read_block_scales(const std::string& name, int64_t count,
                                           const FourBitLayout& layout) const {
   const int64_t nested = layout.nested_block_size;
   if (nested == 0) return read(name + ".absmax", {count}).to(at::kFloat);
-  find(name + ".absmax", {count});
-  const auto codes = read_stored(name + ".absmax", {count}, at::kByte).to(at::kInt);
+  const auto codes = read_codes(name + ".absmax", {count}).to(at::kInt);
   const auto largest = read(name + ".nested_absmax", {divide_up(count, nested)});
   return read(name + ".nested_quant_map", {256}).index({codes}).to(at::kFloat) *
              largest.index({at::arange(count).floor_divide(nested)}) +
@@ -77,7 +83,9 @@ void write_safetensors(const std::string& path, const NamedTensors& tensors) {
   int64_t offset = 0;
   for (const auto& [name, tensor] : tensors) {
     const int64_t end = offset + static_cast<int64_t>(tensor.nbytes());
-    const char* type = tensor.scalar_type() == at::kFloat ? "F32" : "BF16";
+    const char* type = tensor.element_size() == 4   ? "F32"
+                       : tensor.element_size() == 2 ? "BF16"
+                                                    : "U8";
     header += c10::str(",\"", name, R"(":{"dtype":")", type, R"(","shape":)", tensor.sizes(),
                        R"(,"data_offsets":[)", offset, ",", end, "]}");
     offset = end;

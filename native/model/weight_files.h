@@ -47,6 +47,8 @@ class WeightFiles final : public WeightSource {
   std::optional<Quantised> read_quantised(const std::string& name,
                                           at::IntArrayRef shape) const override;
 
+  at::Tensor read_codes(const std::string& name, at::IntArrayRef shape) const;
+
  private:
   const StoredTensor& find(const std::string& name, at::IntArrayRef shape) const;
   at::Tensor read_stored(const std::string& name, at::IntArrayRef shape, at::ScalarType type) const;
@@ -59,7 +61,7 @@ class WeightFiles final : public WeightSource {
 
 using NamedTensors = std::map<std::string, at::Tensor>;
 
-// Each tensor is float32 or bf16. The names must need no escaping in JSON.
+// Each tensor is float32, bf16 or uint8. The names must need no escaping in JSON.
 void write_safetensors(const std::string& file, const NamedTensors& tensors);
 
 }  // namespace thoughtloop

@@ -38,12 +38,20 @@ function listIn(cell: unknown): unknown {
 const isMessageList = (list: unknown): list is Message[] =>
   Array.isArray(list) && list.every((each) => isRecord(each) && 'role' in each);
 
+/** As pandas writes one, with single quotes. */
+function refuseBrokenList(given: unknown, subject: string): void {
+  if (
+    typeof given === 'string' &&
+    /^\[\s*\{\s*["'](role|content)["']/.test(given) &&
+    !tryParseJson(given)
+  )
+    throw new InputError(`${subject} looks like a list of messages, but is not valid JSON.`);
+}
+
 function messagesIn(given: unknown, subject: string): Message[] {
   const list = listIn(given);
   if (isMessageList(list)) return list;
-  if (typeof given === 'string' && /^\[\s*\{\s*["']role["']/.test(given)) {
-    throw new InputError(`${subject} looks like a list of messages, but is not valid JSON.`);
-  }
+  refuseBrokenList(given, subject);
   if (typeof given === 'string' && given.trim() !== '') return asMessages(given);
   throw new InputError(
     `${subject} must be a text or a list of { role, content }, not ${show(given)}.`,
@@ -94,6 +102,7 @@ function toRow({ place, value: fields }: RawRecord, layout: Layout): Row {
   const row = { place, prompt, groundTruth, fields };
   if (!layout.supervised) return row;
   const [replyName, reply] = find('completion');
+  refuseBrokenList(reply, `${place}: ${replyName}`);
   const list = listIn(reply);
   if (!isMessageList(list)) return withCompletion(row, replyName, reply);
   const completion = withImages(list, undefined, layout.folder, {
@@ -131,8 +140,12 @@ export async function readRows(
       `task.columns.${part} is ${show(columns[part])}, but no row has it. ${first.place} has ${show(Object.keys(first.value ?? {}))}.`,
     );
   };
+  // Supervised data often repeats a conversation's opening in a column of its own.
+  const prefersWhole =
+    options.supervised && inUse('completion').every((name) => inUse('ground_truth').includes(name));
+  const rank = (name: string): number => (prefersWhole && name === 'messages' ? 0 : 1);
   const names = {
-    prompt: inUse('prompt'),
+    prompt: inUse('prompt').sort((a, b) => rank(a) - rank(b)),
     // One column for the whole file: a row's empty answer must not let its worked solution stand in.
     ground_truth: inUse('ground_truth').slice(0, 1),
     images: inUse('images'),

@@ -26,7 +26,8 @@ function split(text: string, delimiter: string, most?: number): Line[] {
   const records = parse(text, options) as unknown as { record: string[]; info: Info }[];
   return records
     .map(({ record }, index) => ({
-      cells: record.map((cell) => cell.trim()),
+      cells: // A cell of several lines may be code, whose first line's indentation counts.
+        record.map((cell) => (cell.trim().includes('\n') ? cell.trimEnd() : cell.trim())),
       number: (records[index - 1]?.info.lines ?? 0) + 1,
     }))
     .filter(({ cells }) => cells.some(Boolean));

@@ -32,7 +32,7 @@ export function machineReply(thought: string, machine: unknown): string {
   const json = Array.isArray(machine)
     ? `[${machine.map((block) => JSON.stringify(block)).join(',\n')}]`
     : typeof machine === 'string'
-      ? machine.trim()
+      ? machine.replace(/```(json)?/gi, '').trim()
       : JSON.stringify(machine);
   const bare = thought.replace(/<\/?cot>/g, '').trim();
   return `${bare && `<cot>${bare}</cot>\n`}\`\`\`json\n${json}\n\`\`\``;

@@ -1,0 +1,62 @@
+/** What a run that is resumed must have in common with the one that was saved. */
+
+import { createHash } from 'node:crypto';
+import type { Settings } from '../config/schema';
+import { withAdapterDefaults } from '../policy/adapter-config';
+import type { BaseModel } from '../policy/base-model';
+import { findWeights, readBytes } from '../policy/safetensors';
+import type { Task } from '../rollout/task';
+import { canonicalJson } from '../support/plain';
+import { InputError } from '../types/errors';
+
+export type Identity = Record<string, string>;
+
+/** Of each tensor. Reading whole weights would take minutes, and training changes every part. */
+const BYTES_SAMPLED = 256;
+
+function digestOfAll(parts: Iterable<string | Buffer>): string {
+  const hash = createHash('sha256');
+  for (const part of parts) hash.update(part);
+  return hash.digest('hex');
+}
+
+/** The model and the data count by content, so their files may move. */
+export async function identityOf(
+  settings: Settings,
+  base: BaseModel,
+  task?: Task,
+): Promise<Identity> {
+  const { tensors } = await findWeights(base.files);
+  const sampled = tensors.flatMap(({ name, file, offset, shape }) => [
+    `${name} ${shape}`,
+    readBytes(
+      file,
+      offset,
+      shape.reduce((bytes, size) => Math.min(BYTES_SAMPLED, bytes * size), 1),
+    ),
+  ]);
+  const { algorithm, adapter, optimizer, quantization, seed, tasksPerStep } = settings;
+  const env = settings.task?.env;
+  return {
+    model: digestOfAll(sampled),
+    'task.data': digestOfAll(
+      (task?.data?.training ?? []).map(({ fields }) => canonicalJson(fields)),
+    ),
+    'task.env': typeof env === 'function' ? env.name : (env?.replace(/.*\//, '') ?? ''),
+    'algorithm.name': algorithm.name,
+    adapter: adapter.from ? 'from' : canonicalJson(withAdapterDefaults(adapter)),
+    'optimizer.type': optimizer.type,
+    quantization: quantization ?? '',
+    seed: String(seed),
+    tasksPerStep: String(tasksPerStep),
+  };
+}
+
+export function requireSame(now: Identity, saved: Identity, folder: string): void {
+  const changed = Object.keys(saved).filter((key) => now[key] !== saved[key]);
+  if (changed.length === 0) return;
+  const hint = changed.includes('task.data') ? ' The data counts without its held-out rows.' : '';
+  throw new InputError(
+    `The run in ${folder} cannot be resumed with another ${changed.join(', ')}.${hint} See its config.yaml, or start a new run with adapter.from.`,
+  );
+}

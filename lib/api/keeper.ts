@@ -1,0 +1,95 @@
+/** Saves a trainer into its run's checkpoints, and brings it back. */
+
+import fs from 'node:fs';
+import path from 'node:path';
+import v8 from 'node:v8';
+import { mean } from '../algorithms/statistics';
+import type { Settings } from '../config/schema';
+import { nativeCall } from '../native/addon';
+import { readTensorTable } from '../policy/safetensors';
+import type { Checkpoint } from '../runs/checkpoints';
+import type { RunWriter } from '../runs/run-folder';
+import type { Evaluation } from '../train/evaluation';
+import type { StepReport } from '../train/step-report';
+import type { Trainer, TrainerState } from '../train/trainer';
+import type { Identity } from './identity';
+
+const OPTIMIZER = 'optimizer.safetensors';
+/** In Node's own serialisation, which holds typed arrays and an environment's maps and dates. */
+const STATE = 'state.bin';
+
+export class Keeper {
+  /** As the last step left it. Playing on changes the trainer before it changes the weights. */
+  private state?: TrainerState;
+  private seconds = 0;
+  /** Of the steps since the last checkpoint. */
+  private scores: number[] = [];
+  private evaluated?: number;
+
+  constructor(
+    private readonly trainer: Trainer,
+    private readonly settings: Settings,
+    private readonly run: RunWriter,
+    private readonly identity: Identity,
+  ) {}
+
+  /** The run's folder is changed only once all has been restored. */
+  async restore(checkpoint: Checkpoint, signal?: AbortSignal): Promise<void> {
+    const { folder, optimizerSteps, seconds, logs } = checkpoint;
+    const { policy } = this.trainer;
+    await policy.loadAdapter(folder);
+    const tensors = readTensorTable(path.join(folder, OPTIMIZER));
+    await nativeCall(policy.engine.loadOptimizer({ origin: folder, tensors }, optimizerSteps));
+    await this.trainer.restore(v8.deserialize(fs.readFileSync(path.join(folder, STATE))), signal);
+    this.seconds = seconds;
+    this.run.logs.trim(logs);
+    this.run.checkpoints.setAsideAfter(checkpoint);
+  }
+
+  /** Until `stepped`, the weights or the logs may be between two steps, and nothing is saved. */
+  unsettle(): () => void {
+    const { state } = this;
+    this.state = undefined;
+    return () => {
+      this.state = state;
+    };
+  }
+
+  async stepped({ seconds, reward, loss }: StepReport): Promise<void> {
+    this.seconds += seconds;
+    this.scores.push(this.settings.algorithm.name === 'sft' ? -loss : reward);
+    this.evaluated = undefined;
+    this.state = await this.trainer.state();
+  }
+
+  noteEvaluation({ meanReward, validationLoss }: Evaluation): void {
+    this.evaluated = validationLoss === undefined ? meanReward : -validationLoss;
+  }
+
+  /** Does nothing if the last step is saved already. */
+  async save(): Promise<void> {
+    const { state, run, settings, seconds, identity } = this;
+    if (!state) return;
+    this.state = undefined;
+    const { policy } = this.trainer;
+    await run.checkpoints.write(state.steps, async (folder) => {
+      await policy.saveAdapter(folder);
+      const optimizerSteps = await nativeCall(
+        policy.engine.saveOptimizer(path.join(folder, OPTIMIZER)),
+      );
+      fs.writeFileSync(path.join(folder, STATE), v8.serialize(state));
+      const score = settings.evaluation.every ? this.evaluated : mean(this.scores);
+      return {
+        seconds,
+        optimizerSteps,
+        score,
+        revision: policy.base.files.commit,
+        identity,
+        logs: run.logs.mark(),
+      };
+    });
+    this.scores = [];
+    run.checkpoints.prune(settings.keepCheckpoints);
+    await policy.saveAdapter(run.adapter);
+  }
+}

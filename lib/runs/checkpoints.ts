@@ -1,0 +1,146 @@
+/** A run's checkpoints/ folder. docs/run-folder.md describes the format. */
+
+import { createHash } from 'node:crypto';
+import fs from 'node:fs';
+import path from 'node:path';
+import { pipeline } from 'node:stream/promises';
+import { z } from 'zod';
+import { checkManifest } from '../config/manifest';
+import { tryParseJson } from '../support/plain';
+import { InputError, messageOf } from '../types/errors';
+import { flush, PARTIAL } from './durable';
+
+const FORMAT_VERSION = 1;
+const RECORD = 'checkpoint.json';
+const NAME = /^step-\d+$/;
+
+const recordSchema = z.object({
+  step: z.int().min(1),
+  /** Spent in steps so far. */
+  seconds: z.number(),
+  optimizerSteps: z.int().min(0),
+  /** The highest is the best. */
+  score: z.number().optional(),
+  revision: z.string().optional(),
+  /** What a resumed run must have too, by config key. */
+  identity: z.record(z.string(), z.string()),
+  /** Each log's size in bytes. */
+  logs: z.record(z.string(), z.int().min(0)),
+  /** Each other file's SHA-256. */
+  files: z.record(z.string(), z.string()),
+});
+
+export type CheckpointRecord = z.output<typeof recordSchema>;
+
+export interface Checkpoint extends CheckpointRecord {
+  folder: string;
+}
+
+async function digestOfFile(file: string): Promise<string> {
+  const hash = createHash('sha256');
+  await pipeline(fs.createReadStream(file), hash);
+  return hash.digest('hex');
+}
+
+function readRecord(folder: string): CheckpointRecord | undefined {
+  const file = path.join(folder, RECORD);
+  const json = fs.existsSync(file) ? tryParseJson(fs.readFileSync(file, 'utf8')) : undefined;
+  // A later format is no damage, and must not be passed over.
+  if (json) checkManifest(file, FORMAT_VERSION);
+  return recordSchema.safeParse(json).data;
+}
+
+async function faultIn(folder: string, record?: CheckpointRecord): Promise<string | undefined> {
+  if (!record) return `${path.join(folder, RECORD)} is missing or damaged`;
+  for (const [name, digest] of Object.entries(record.files)) {
+    const file = path.join(folder, name);
+    if (!fs.existsSync(file)) return `${file} is missing`;
+    if ((await digestOfFile(file)) !== digest) return `${file} is truncated or has been changed`;
+  }
+  return undefined;
+}
+
+export class Checkpoints {
+  constructor(readonly folder: string) {}
+
+  /** The newest whole one, and what is wrong with any that are newer. Nothing is changed. */
+  async newest(): Promise<{ checkpoint?: Checkpoint; faults: string[] }> {
+    const faults: string[] = [];
+    for (const folder of this.all()) {
+      const record = readRecord(folder);
+      const fault = await faultIn(folder, record);
+      if (record && !fault) return { checkpoint: { ...record, folder }, faults };
+      faults.push(fault as string);
+    }
+    if (faults.length === 0) return { faults };
+    throw new InputError(
+      `No checkpoint is whole: ${faults.join('; ')}. Restore the files, or start a new run with adapter.from.`,
+    );
+  }
+
+  /** Those newer than a checkpoint that is being resumed. They are kept, under names that no run reads. */
+  setAsideAfter({ folder }: Checkpoint): void {
+    const all = this.all();
+    for (const damaged of all.slice(0, all.indexOf(folder)))
+      fs.renameSync(damaged, fs.mkdtempSync(`${damaged}.damaged-`));
+  }
+
+  /** `fill` writes the files, and gives the record. The checkpoint appears whole or not at all. */
+  async write(
+    step: number,
+    fill: (folder: string) => Promise<Omit<CheckpointRecord, 'step' | 'files'>>,
+  ): Promise<void> {
+    const name = `step-${String(step).padStart(6, '0')}`;
+    const partial = path.join(this.folder, PARTIAL + name);
+    try {
+      fs.mkdirSync(partial, { recursive: true });
+      const record = {
+        formatVersion: FORMAT_VERSION,
+        step,
+        ...(await fill(partial)),
+        files: {} as Record<string, string>,
+      };
+      for (const file of fs.readdirSync(partial)) {
+        flush(path.join(partial, file));
+        record.files[file] = await digestOfFile(path.join(partial, file));
+      }
+      fs.writeFileSync(path.join(partial, RECORD), `${JSON.stringify(record, null, 2)}\n`, {
+        flush: true,
+      });
+      flush(partial);
+      fs.renameSync(partial, path.join(this.folder, name));
+      flush(this.folder);
+    } catch (cause) {
+      fs.rmSync(partial, { recursive: true, force: true });
+      throw new Error(
+        `Cannot write the checkpoint of step ${step}: ${messageOf(cause)}\nEarlier ones are intact. Make room, then go on with --resume.`,
+        { cause },
+      );
+    }
+  }
+
+  /** Leaves the newest few, and the best. */
+  prune(keep: number): void {
+    const all = this.all().map((folder) => ({
+      folder,
+      score: readRecord(folder)?.score ?? -Infinity,
+    }));
+    const best = all.reduce((a, b) => (b.score > a.score ? b : a));
+    for (const { folder } of all.slice(keep).filter((each) => each !== best)) {
+      // Renamed first, so that half of it is never taken for a checkpoint.
+      const doomed = path.join(this.folder, PARTIAL + path.basename(folder));
+      fs.renameSync(folder, doomed);
+      fs.rmSync(doomed, { recursive: true });
+    }
+  }
+
+  /** Newest first. */
+  private all(): string[] {
+    const names = fs.existsSync(this.folder)
+      ? fs.readdirSync(this.folder).filter((name) => NAME.test(name))
+      : [];
+    return names
+      .sort((a, b) => b.localeCompare(a, 'en', { numeric: true }))
+      .map((name) => path.join(this.folder, name));
+  }
+}
