@@ -5,19 +5,8 @@ task:
   reward:
     use: car
     options:
-      blocks:
-        [
-          Wooden Block,
-          Small Wooden Block,
-          Wooden Rod,
-          Log,
-          Ballast,
-          Powered Wheel,
-          Rotating Block,
-          Suspension,
-          Spring,
-        ]
-sampling: { maxNewTokens: 340, topP: 0.95 }
+      blocks: [Wooden Block, Wooden Rod, Log, Ballast, Powered Wheel]
+sampling: { maxNewTokens: 224, topP: 0.95 }
 evaluation: { holdOut: 0.04, tasks: 16, samples: 8 }
 stages:
   cold-start:
@@ -25,17 +14,15 @@ stages:
     quantization: int8
     adapter: { type: oft, blockSize: 32 }
     optimizer:
-      {
-        type: adamw8bit,
-        learningRate: 2e-3,
-        betas: [0.9, 0.95],
-        schedule: linear,
-        warmup: 0.03,
-        maxGradNorm: 1,
-      }
+      type: adamw8bit
+      learningRate: 3e-3
+      betas: [0.9, 0.95]
+      schedule: linear
+      warmup: 0.03
+      maxGradNorm: 1
     tasksPerStep: 6
   rl:
-    algorithm: { name: grpo, groupSize: 16, estimator: passAtKAnalytic, k: 2, klCoef: 0.001 }
-    optimizer: { learningRate: 1e-4 }
+    algorithm: { name: grpo, groupSize: 16, estimator: passAtK, k: 2, klCoef: 0.001 }
+    optimizer: { learningRate: 2e-4 }
     tasksPerStep: 1
     steps: 24

@@ -76,7 +76,7 @@ export async function trainCommand(
     signal,
     onDownload: (download) => progress.download(download),
     onStage(stage) {
-      steps = stage.steps;
+      [done, steps] = [stage.resumedAt, stage.steps];
       progress.begin(stage);
       for (const fault of stage.faults) progress.note(`Passing over a checkpoint: ${fault}.`);
       if (stage.resumedAt > 0) progress.note(`Resuming after step ${stage.resumedAt}.`);

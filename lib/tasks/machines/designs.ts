@@ -4,7 +4,7 @@ import { type BlockType, blockType, ROOT, SIDES } from './blocks';
 import { type Facing, facingOf, toWorld } from './geometry';
 import type { MachineTask } from './options';
 import { place } from './placement';
-import { type Block, Invalid } from './tree';
+import { type Block, Invalid, type Mount } from './tree';
 
 /** Gives a whole number below `count`. */
 export type Dice = (count: number) => number;
@@ -27,43 +27,41 @@ export class Design {
         ({ side }) => facingOf(toWorld(host.facing, SIDES[side])) === facing,
       ) ?? -1;
     if (face < 0) throw new Invalid(`Block ${parent} has no face towards ${facing}.`);
-    return this.tree.push({ type: blockType(name) as BlockType, mounts: [{ parent, face }] }) - 1;
+    return this.mount(name, { parent, face });
+  }
+
+  mount(name: string, at: Mount): number {
+    return this.tree.push({ type: blockType(name) as BlockType, mounts: [at] }) - 1;
   }
 }
 
-const BEAMS = ['Wooden Block', 'Log', 'Wooden Rod', 'Small Wooden Block'];
-const WHEEL = 'Powered Wheel';
-const AXLES: Record<string, Facing[]> = {
-  'two wheels': ['x-', 'x+'],
-  'a left wheel': ['x-'],
-  'a right wheel': ['x+'],
-  'no wheel': [],
+const BEAMS = ['Wooden Block', 'Log', 'Wooden Rod'];
+
+/**
+ * Faces 2 and 4 are on opposite sides of every beam, and wheels come in this order. So a small model
+ * can write a valid car from its last line alone, which it learns in minutes.
+ */
+const WHEELS = {
+  'front left': { parent: 1, face: 2 },
+  'front right': { parent: 1, face: 4 },
+  'back right': { parent: 2, face: 2 },
+  'back left': { parent: 2, face: 4 },
 };
+const LOADS = { top: { parent: 0, face: 4 }, nose: { parent: 1, face: 0 }, tail: { parent: 2, face: 0 } };
 
 function car(design: Design): void {
   const [front, back] = [design.pick(...BEAMS), design.pick(...BEAMS)];
-  const ends = { front: design.add(front, 0, 'z+'), back: design.add(back, 0, 'z-') };
-  design.thoughts.push(`The body is a ${front} in front and a ${back} behind.`);
-  for (const [end, beam] of Object.entries(ends)) {
-    const axle = design.pick('two wheels', 'two wheels', ...Object.keys(AXLES));
-    const isStacked = axle === 'two wheels' && design.pick(true, false, false, false);
-    for (const side of AXLES[axle] ?? []) {
-      const wheel = design.add(WHEEL, beam, side);
-      if (isStacked) design.add(WHEEL, wheel, side);
-    }
-    design.thoughts.push(
-      `The ${end} gets ${axle}${isStacked ? ', each with a second on it to turn faster' : ''}.`,
-    );
-  }
-  const load = design.pick<'front' | 'back' | 'middle' | undefined>(
-    undefined,
-    undefined,
-    'front',
-    'back',
-    'middle',
+  design.add(front, 0, 'z+');
+  design.add(back, 0, 'z-');
+  const wheels = Object.entries(WHEELS).filter(() => design.pick(true, true, false));
+  for (const [, mount] of wheels) design.mount('Powered Wheel', mount);
+  const load = design.pick(undefined, ...Object.entries(LOADS));
+  if (load) design.mount('Ballast', load[1]);
+  design.thoughts.push(
+    `A ${front} in front and a ${back} behind make the body.`,
+    `Wheels drive it at ${wheels.map(([corner]) => corner).join(', ')}.`,
+    load ? `Ballast weighs on the ${load[0]}.` : 'No ballast.',
   );
-  if (load) design.add('Ballast', load === 'middle' ? 0 : ends[load], 'y+');
-  design.thoughts.push(load ? `Ballast presses on the ${load}.` : 'No ballast.');
 }
 
 function catapult(design: Design): void {
