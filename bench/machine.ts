@@ -35,8 +35,10 @@ export function runBenchmark(meetsGoals: () => Promise<boolean | undefined>): vo
   );
 }
 
-export const median = (numbers: readonly number[]): number =>
-  numbers.toSorted((a, b) => a - b)[Math.floor(numbers.length / 2)] as number;
+export function median(numbers: readonly number[]): number {
+  const [sorted, middle] = [numbers.toSorted((a, b) => a - b), (numbers.length - 1) / 2];
+  return (Number(sorted[Math.floor(middle)]) + Number(sorted[Math.ceil(middle)])) / 2;
+}
 
 export const largestGap = (a: readonly number[], b: ArrayLike<number>): number =>
   Math.max(...a.map((each, i) => Math.abs(each - (b[i] as number))));

@@ -6,6 +6,7 @@ It runs apart from the peer, so that the search does not raise the peer's peak m
 import json
 import sys
 import time
+import warnings
 from collections.abc import Callable
 
 import peft
@@ -106,6 +107,7 @@ def best_rate(config: transformers.PretrainedConfig, dtype: torch.dtype) -> floa
 
 def main() -> None:
     transformers.logging.disable_progress_bar()
+    warnings.simplefilter("ignore", FutureWarning)
     job = json.load(sys.stdin)
     torch.set_num_threads(job["threads"])
     # Without the instructions, bf16 is several times slower.

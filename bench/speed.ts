@@ -6,6 +6,7 @@
  */
 
 import path from 'node:path';
+import { sum } from '../lib/algorithms/statistics';
 import { percent } from '../lib/cli/format';
 import { addon } from '../lib/native/addon';
 import { openBaseModel } from '../lib/policy/base-model';
@@ -38,12 +39,12 @@ const CASES: Record<string, Shape & { rounds: number; goals: [number, number] }>
 const OUR_STEPS_A_ROUND = 2;
 const MOST_MEMORY = 0.5;
 
-/** Our median step, after one to warm up, and the peer's fastest. Each has its side's peak memory. */
+/** Each side's median step with its peak memory, and each round's ratio. Ours warms up first. */
 async function race(
   workload: Workload,
   choice: object,
   rounds: number,
-): Promise<{ ours: OurStep; peer: Step }> {
+): Promise<{ ours: OurStep; peer: Step; ratios: number[] }> {
   using ours = ourSide(workload);
   await ours.step();
   using peer = new Side<Step>(
@@ -57,17 +58,20 @@ async function race(
     for (let step = 0; step < OUR_STEPS_A_ROUND; step++) ourSteps.push(await ours.step());
   }
   const times = (steps: Step[]): number[] => steps.map(({ seconds }) => seconds);
-  const pick = <Kind extends Step>(steps: Kind[], time: number): Kind => ({
-    ...(steps.find(({ seconds }) => seconds === time) as Kind),
+  const typical = <Kind extends Step>(steps: Kind[]): Kind => ({
+    ...(steps.toSorted((a, b) => a.seconds - b.seconds)[steps.length >> 1] as Kind),
+    seconds: median(times(steps)),
     peakBytes: steps.at(-1)?.peakBytes,
   });
   console.error(
     `Seconds: ours ${times(ourSteps).map((each) => each.toFixed(1))}, the peer's ${times(peerSteps).map(Math.round)}`,
   );
-  return {
-    ours: pick(ourSteps, median(times(ourSteps))),
-    peer: pick(peerSteps, Math.min(...times(peerSteps))),
-  };
+  const ratios = peerSteps.map(
+    ({ seconds }, round) =>
+      seconds /
+      median(times(ourSteps.slice(OUR_STEPS_A_ROUND * round, OUR_STEPS_A_ROUND * (round + 1)))),
+  );
+  return { ours: typical(ourSteps), peer: typical(peerSteps), ratios };
 }
 
 runBenchmark(async () => {
@@ -93,7 +97,7 @@ runBenchmark(async () => {
   let met = true;
   for (const [index, [name, { rounds, goals, ...shape }]] of cases.entries()) {
     const workload = await workloadOf(base, shape, threads);
-    const { ours, peer } = await race(workload, choices[index] as object, rounds);
+    const { ours, peer, ratios } = await race(workload, choices[index] as object, rounds);
     const [speed, memory, goal] = [
       peer.seconds / ours.seconds,
       ours.peakBytes / peer.peakBytes,
@@ -103,12 +107,13 @@ runBenchmark(async () => {
     const cost = ({ seconds, peakBytes }: Step): string =>
       `${seconds.toFixed(1)} s, ${gigabytes(peakBytes)}`;
     const limit = arithmeticOf(base.architecture, ours.groups).products / rate;
-    const phases = Object.values(ours.phases).map((seconds) => percent(seconds / ours.seconds));
+    const parts = Object.values(ours.phases);
+    const phases = parts.map((seconds) => percent(seconds / sum(parts)));
     rows.push([
       name,
       cost(ours),
       cost(peer),
-      `${speed.toFixed(1)}×`,
+      `${speed.toFixed(1)}× (${Math.min(...ratios).toFixed(1)} to ${Math.max(...ratios).toFixed(1)})`,
       `${goal}×`,
       memory.toFixed(2),
       percent(limit / ours.seconds),
@@ -120,7 +125,7 @@ runBenchmark(async () => {
   }
   printTable(rows);
   console.log(
-    `${MODEL}, LoRA of rank ${RANK} on all linear layers, no KL. Our median step is set against the peer's fastest. ` +
+    `${MODEL}, LoRA of rank ${RANK} on all linear layers, no KL. Times are medians, and the range is over rounds. ` +
       `The limit is the time of the step's matrix products at LibTorch's best rate here, ${(rate / 1e9).toFixed(0)} GFLOP/s.`,
   );
   return met;

@@ -61,7 +61,7 @@ export class Progress {
       ...(report.flatGroups === undefined ? [] : [`flat ${percent(report.flatGroups)}`]),
       ...(report.kl === undefined ? [] : [`kl ${report.kl.toFixed(3)}`]),
       `entropy ${report.entropy.toFixed(2)}`,
-      `grad ${report.gradNorm.toFixed(2)}`,
+      `grad ${Number(report.gradNorm.toPrecision(2))}`,
       `${report.seconds.toFixed(1)} s/step`,
       `${duration((this.seconds / (report.step - resumedAt)) * (steps - report.step))} left`,
     ];
