@@ -47,7 +47,11 @@ const WHEELS = {
   'back right': { parent: 2, face: 2 },
   'back left': { parent: 2, face: 4 },
 };
-const LOADS = { top: { parent: 0, face: 4 }, nose: { parent: 1, face: 0 }, tail: { parent: 2, face: 0 } };
+const LOADS = {
+  top: { parent: 0, face: 4 },
+  nose: { parent: 1, face: 0 },
+  tail: { parent: 2, face: 0 },
+};
 
 function car(design: Design): void {
   const [front, back] = [design.pick(...BEAMS), design.pick(...BEAMS)];
