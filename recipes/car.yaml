@@ -1,12 +1,12 @@
 # Design a car: a cold start with OFT on an int8 base, a merge, then GRPO against a simulation.
 model: HuggingFaceTB/SmolLM2-135M-Instruct
 task:
-  data: { synthetic: 640 }
+  data: { synthetic: 1280 }
   reward:
     use: car
     options:
       blocks: [Wooden Block, Wooden Rod, Log, Ballast, Powered Wheel]
-sampling: { maxNewTokens: 224, topP: 0.95 }
+sampling: { maxNewTokens: 240, topP: 0.95 }
 evaluation: { holdOut: 0.04, tasks: 16, samples: 8 }
 stages:
   cold-start:
@@ -18,7 +18,7 @@ stages:
       learningRate: 3e-3
       betas: [0.9, 0.95]
       schedule: linear
-      warmup: 0.03
+      warmup: 0.08
       maxGradNorm: 1
     tasksPerStep: 6
   rl:
