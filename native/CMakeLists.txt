@@ -42,6 +42,11 @@ file(GLOB engine_sources CONFIGURE_DEPENDS kernels/*.cpp model/*.cpp engine/*.cp
 add_library(engine STATIC ${engine_sources})
 target_link_libraries(engine PUBLIC libtorch)
 add_cpu_kernels(Baseline)
+# LibTorch has Gloo but not its headers. engine/gloo_backend.cpp declares the little that is needed.
+foreach(header algorithm common/error context rendezvous/store transport/device)
+  file(CONFIGURE OUTPUT empty/gloo/${header}.h CONTENT "")
+endforeach()
+target_include_directories(engine PRIVATE "${CMAKE_CURRENT_BINARY_DIR}/empty")
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   set(avx512 -mfma -mavx512f -mavx512bw -mavx512dq -mavx512vl)
   add_cpu_kernels(Avx2 -mfma -mavx2)
