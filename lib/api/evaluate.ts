@@ -3,6 +3,7 @@ import { loadConfig } from '../config/load';
 import type { Config, Settings } from '../config/schema';
 import type { Overrides } from '../config/settings';
 import { validate } from '../config/validate';
+import type { Ranks } from '../native/ranks';
 import { callback } from '../policy/options';
 import { scriptedActor } from '../rollout/actor';
 import { RolloutWorker } from '../rollout/worker';
@@ -15,6 +16,8 @@ import { setUpOptions } from '../train/trainer';
 import type { ScriptedPolicy } from '../types/agent';
 import type { Episode } from '../types/episode';
 import { InputError } from '../types/errors';
+import { requireAgreement } from './identity';
+import { withRanks } from './with-ranks';
 
 const evaluateOptions = setUpOptions.extend({
   /** Plays in the model's place, which is then not loaded. */
@@ -46,9 +49,17 @@ export async function evaluate(
   source: Config | string,
   options: EvaluateOptions = {},
 ): Promise<Evaluation> {
-  const { overrides, policy: script, ...rest } = validate(evaluateOptions, options, 'evaluate');
+  const checked = validate(evaluateOptions, options, 'evaluate');
+  return withRanks(checked, (shared) => evaluateOn(source, shared));
+}
+
+async function evaluateOn(
+  source: Config | string,
+  { overrides, policy: script, ...rest }: EvaluateOptions & { ranks: Ranks },
+): Promise<Evaluation> {
   const settings = settingsOf(source, overrides);
-  const worker = await RolloutWorker.start(await loadTask(settings), settings, rest.signal);
+  await requireAgreement(settings, rest.ranks);
+  const worker = await RolloutWorker.start(await loadTask(settings), settings, rest);
   const play = async (): Promise<Evaluation> => {
     if (script) return evaluateActor(scriptedActor(script), worker, settings, rest);
     await using policy = await loadPolicy(settings, worker.task, rest);

@@ -1,7 +1,8 @@
-/** What a run that is resumed must have in common with the one that was saved. */
+/** What a resumed run must have in common with the one that was saved, and ranks with each other. */
 
 import { createHash } from 'node:crypto';
 import type { Settings } from '../config/schema';
+import type { Ranks } from '../native/ranks';
 import { withAdapterDefaults } from '../policy/adapter-config';
 import type { BaseModel } from '../policy/base-model';
 import { findWeights, readBytes } from '../policy/safetensors';
@@ -59,4 +60,15 @@ export function requireSame(now: Identity, saved: Identity, folder: string): voi
   throw new InputError(
     `The run in ${folder} cannot be resumed with another ${changed.join(', ')}.${hint} See its config.yaml, or start a new run with adapter.from.`,
   );
+}
+
+/** Ranks that were given different jobs would add up gradients that mean nothing together. */
+export async function requireAgreement(settings: Settings, ranks: Ranks, identity: Identity = {}): Promise<void> {
+  if (ranks.size === 1) return;
+  const { out, device, memoryBudget, ...shared } = settings;
+  const digests = Object.entries(shared).map(([key, value]) => [key, digestOfAll([canonicalJson(value)])]);
+  const all = await ranks.allGather<Identity>({ ...Object.fromEntries(digests), ...identity });
+  const differing = new Set(all.flatMap(Object.keys).filter((key) => all.some((each) => each[key] !== all[0]?.[key])));
+  if (differing.size > 0)
+    throw new InputError(`The ranks differ in ${[...differing].join(', ')}. Give each the same command and files.`);
 }

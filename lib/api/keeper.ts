@@ -33,7 +33,7 @@ export class Keeper {
     private readonly identity: Identity,
   ) {}
 
-  /** The run's folder is changed only once all has been restored. */
+  /** The run's folder is changed only once every rank has restored all. */
   async restore(checkpoint: Checkpoint, signal?: AbortSignal): Promise<void> {
     const { folder, optimizerSteps, seconds, logs } = checkpoint;
     const { policy } = this.trainer;
@@ -42,17 +42,15 @@ export class Keeper {
     await nativeCall(policy.engine.loadOptimizer({ origin: folder, tensors }, optimizerSteps));
     await this.trainer.restore(v8.deserialize(fs.readFileSync(path.join(folder, STATE))), signal);
     this.seconds = seconds;
+    await this.run.ranks.allGather('restored');
+    if (!this.run.ranks.leads) return;
     this.run.logs.trim(logs);
     this.run.checkpoints.setAsideAfter(checkpoint);
   }
 
   /** Until `stepped`, the weights or the logs may be between two steps, and nothing is saved. */
-  unsettle(): () => void {
-    const { state } = this;
+  unsettle(): void {
     this.state = undefined;
-    return () => {
-      this.state = state;
-    };
   }
 
   async stepped({ seconds, reward, loss }: StepReport): Promise<void> {
@@ -66,10 +64,10 @@ export class Keeper {
     this.evaluated = validationLoss === undefined ? meanReward : -validationLoss;
   }
 
-  /** Does nothing if the last step is saved already. */
+  /** Does nothing if the last step is saved already. It needs no other rank, as one may have died. */
   async save(): Promise<void> {
     const { state, run, settings, seconds, identity } = this;
-    if (!state) return;
+    if (!state || !run.ranks.leads) return;
     this.state = undefined;
     const { policy } = this.trainer;
     await run.checkpoints.write(state.steps, async (folder) => {

@@ -16,7 +16,7 @@ import type { StepReport } from '../train/step-report';
 import { setUpOptions, Trainer } from '../train/trainer';
 import type { Episode } from '../types/episode';
 import { InputError } from '../types/errors';
-import { type Identity, identityOf, requireSame } from './identity';
+import { type Identity, identityOf, requireAgreement, requireSame } from './identity';
 import { Keeper } from './keeper';
 
 /** How many rows are trained on and held out, and which columns were taken for each part. */
@@ -35,6 +35,8 @@ export interface StageStart {
   /** The steps that a checkpoint brought, and what is wrong with any newer one. */
   resumedAt: number;
   faults: string[];
+  /** Ranks beyond `tasksPerStep`. */
+  idleRanks: number;
 }
 
 export const stageOptions = setUpOptions.extend({
@@ -74,21 +76,21 @@ type Logged = Evaluation & { step: number };
 async function runSteps(
   trainer: Trainer,
   settings: Settings,
-  { logs }: RunWriter,
+  { logs, ranks }: RunWriter,
   keeper: Keeper,
   result: StageResult,
   { signal, onStep, onEpisode, onEvaluation }: StageOptions,
 ): Promise<void> {
   const steps = trainer.plannedSteps;
   const { tasks, every = Infinity } = settings.evaluation;
-  const earlier = logs.read<Logged>('evaluations');
+  const earlier = await ranks.fromLeader(() => logs.read<Logged>('evaluations'));
   const evaluateIfDue = async (): Promise<boolean> => {
     const step = result.steps;
     if (tasks === 0 || (step % every !== 0 && step < steps)) return false;
     let record = earlier.find((each) => each.step === step);
     if (!record) {
       record = { step, ...(await trainer.evaluate({ signal })) };
-      logs.append('evaluations', [record]);
+      if (ranks.leads) logs.append('evaluations', [record]);
       await onEvaluation?.(record);
     }
     keeper.noteEvaluation(record);
@@ -101,18 +103,15 @@ async function runSteps(
   await evaluateIfDue();
   while (result.steps < steps) {
     const played = await trainer.collect({ signal });
-    const resettle = keeper.unsettle();
-    const { report, episodes } = await trainer.learn(played, { signal }).catch((error) => {
-      // An update heeds an abort only before it has changed a weight.
-      if (signal?.aborted && error === signal.reason) resettle();
-      throw error;
-    });
+    const { report, episodes } = await trainer.learn(played, { signal }, () => keeper.unsettle());
+    keeper.unsettle();
     result.steps = report.step;
     result.seconds += report.seconds;
     // The episodes of sft are the data file's rows.
-    if (settings.algorithm.name !== 'sft')
-      logs.append('episodes', await episodeRecords(report.step, episodes, trainer.policy));
-    logs.append('metrics', [report]);
+    const own = settings.algorithm.name === 'sft' ? [] : await episodeRecords(report.step, episodes, trainer.policy);
+    const records = await ranks.inOrder(own, (index) => episodes[index]?.slot);
+    if (ranks.leads && records.length > 0) logs.append('episodes', records);
+    if (ranks.leads) logs.append('metrics', [report]);
     await keeper.stepped(report);
     // With nothing to wait for, the checkpoint comes first: a callback may read it, or never return.
     const isDue = report.step % settings.checkpointEvery === 0;
@@ -143,7 +142,8 @@ export async function trainStage(
   options: StageOptions,
 ): Promise<StageResult> {
   const { signal } = options;
-  const { checkpoint, faults } = await run.checkpoints.newest();
+  const { ranks } = run;
+  const { checkpoint, faults } = await ranks.fromLeader(() => run.checkpoints.newest());
   if (!checkpoint && fs.existsSync(run.adapter))
     throw new InputError(
       `The run in ${run.folder} has an adapter but no checkpoint. Start a new run from it with adapter.from.`,
@@ -152,9 +152,11 @@ export async function trainStage(
   let identity: Identity = {};
   const trainer = await Trainer.fromSettings(settings, {
     ...options,
+    ranks,
     async vet(base, task) {
       identity = await identityOf(settings, base, task);
       requireSame(identity, checkpoint?.identity ?? {}, run.folder);
+      await requireAgreement(settings, ranks, identity);
     },
   });
   const { step: resumedAt = 0, seconds = 0 } = checkpoint ?? {};
@@ -169,8 +171,8 @@ export async function trainStage(
   const work = async (): Promise<void> => {
     const keeper = new Keeper(trainer, settings, run, identity);
     if (checkpoint) await keeper.restore(checkpoint, signal);
-    else run.logs.trim({});
-    run.writeConfig(asResolved(settings, trainer.policy));
+    else if (ranks.leads) run.logs.trim({});
+    if (ranks.leads) run.writeConfig(asResolved(settings, trainer.policy));
     const { algorithm, seed } = settings;
     await options.onStage?.({
       name,
@@ -179,13 +181,14 @@ export async function trainStage(
       steps: trainer.plannedSteps,
       resumedAt,
       faults,
+      idleRanks: Math.max(0, ranks.size - settings.tasksPerStep),
     });
     if (trainer.data) await options.onData?.(describeData(trainer.data));
     const save = async (): Promise<void> => {
       await keeper.save();
-      if (result.steps > 0) await trainer.policy.saveAdapter(run.adapter);
+      if (result.steps > 0 && ranks.leads) await trainer.policy.saveAdapter(run.adapter);
     };
-    const isStop = (error: unknown): boolean => signal?.aborted === true && error === signal.reason;
+    const isStop = (error: unknown): boolean => signal?.aborted === true && error === signal.reason && !ranks.failed();
     const steps = (): Promise<void> =>
       runSteps(trainer, settings, run, keeper, result, options).catch((error) => {
         // Not thrown on, so that a failure to save is what the caller hears of.

@@ -4,6 +4,7 @@ import { resolvePath } from '../config/files';
 import { loadPlan, type Stage } from '../config/load';
 import type { Config } from '../config/schema';
 import { validate } from '../config/validate';
+import type { Ranks } from '../native/ranks';
 import { choosePlacement } from '../policy/hardware';
 import { callback } from '../policy/options';
 import { datedRunFolder, RunWriter } from '../runs/run-folder';
@@ -13,6 +14,7 @@ import { InputError } from '../types/errors';
 import { type ExportResult, mergeRun } from './export';
 import { type StageResult, stageOptions, trainStage } from './stage';
 import { type SummaryRow, summarise } from './summary';
+import { withRanks } from './with-ranks';
 
 const trainOptions = stageOptions.extend({
   /** Wins over the config's `out`. */
@@ -42,7 +44,7 @@ async function trainAndMerge(
   run: RunWriter,
   options: TrainOptions,
 ): Promise<Finished> {
-  const earlier = run.readMerge() as Required<Finished> | undefined;
+  const earlier = (await run.ranks.fromLeader(() => run.readMerge())) as Required<Finished> | undefined;
   if (earlier)
     return {
       ...earlier,
@@ -54,13 +56,12 @@ async function trainAndMerge(
   if (result.interrupted) return result;
   // As the next stage will load it, so that the gap includes all rounding.
   const { dtype } = await choosePlacement(next.settings);
-  fs.rmSync(run.merged, { recursive: true, force: true });
-  const merged = await mergeRun(
-    run.folder,
-    { ...options, out: run.merged, dtype },
-    next.settings.quantization,
-  );
-  run.writeJson('merge', { ...result, merged });
+  const merged = await run.ranks.fromLeader(async () => {
+    fs.rmSync(run.merged, { recursive: true, force: true });
+    const merged = await mergeRun(run.folder, { ...options, out: run.merged, dtype }, next.settings.quantization);
+    run.writeJson('merge', { ...result, merged });
+    return merged;
+  });
   await options.onMerge?.(merged);
   return { ...result, merged };
 }
@@ -109,22 +110,26 @@ export async function train(
   options: TrainOptions = {},
 ): Promise<TrainResult> {
   const checked = validate(trainOptions, options, 'train');
-  const { stages, seeds } = loadPlan(config, checked.overrides);
+  return withRanks(checked, (shared) => trainOn(config, shared));
+}
+
+async function trainOn(config: Config | string, options: TrainOptions & { ranks: Ranks; resume: boolean }): Promise<TrainResult> {
+  const { stages, seeds } = loadPlan(config, options.overrides);
   for (const { settings } of stages) requireTask(settings);
-  const out = checked.out ?? stages[0]?.settings.out;
-  if (checked.resume && !out) throw new InputError('To resume, name the run folder with --out.');
-  return RunWriter.holding(resolvePath(out ?? datedRunFolder()), checked.resume, async (run) => {
+  const out = options.out ?? stages[0]?.settings.out;
+  if (options.resume && !out) throw new InputError('To resume, name the run folder with --out.');
+  return RunWriter.holding(resolvePath(out ?? datedRunFolder()), options, async (run) => {
     if (stages.length > 1)
       await rehearse(
         stages.map(({ settings }) => settings),
-        checked,
+        options,
       );
     const result = await (seeds
-      ? trainSeeds(stages, seeds, run, checked)
-      : trainStages(stages, run, checked));
+      ? trainSeeds(stages, seeds, run, options)
+      : trainStages(stages, run, options));
     if (!result.stages && !result.seeds) return result;
     const summary = summarise((result.seeds ?? [result]).map((each) => each.stages ?? [each]));
-    run.writeJson('summary', summary);
+    if (run.ranks.leads) run.writeJson('summary', summary);
     return { ...result, summary };
   });
 }

@@ -4,25 +4,21 @@ import { importFunction } from '../support/import-file';
 import type { ScriptedPolicy } from '../types/agent';
 import type { Context, Output } from './command';
 import { brief, describeEvaluation } from './format';
+import { withProcesses } from './launch';
 import { parseOverrides } from './overrides';
 
 export async function evalCommand(
   source: string,
   args: readonly string[],
-  policyFile: string | undefined,
+  { policy: policyFile, nproc }: { policy?: string; nproc: number },
   { progress, signal }: Context,
 ): Promise<Output> {
   const overrides = parseOverrides(args);
   progress.status(`Evaluating ${source}`);
-  const result = await evaluate(source, {
-    overrides,
-    policy:
-      policyFile === undefined
-        ? undefined
-        : await importFunction<ScriptedPolicy>('--policy', resolvePath(policyFile)),
-    signal,
-    onDownload: (download) => progress.download(download),
-  });
+  const policy = policyFile === undefined ? undefined : await importFunction<ScriptedPolicy>('--policy', resolvePath(policyFile));
+  const result = await withProcesses(nproc, () =>
+    evaluate(source, { overrides, policy, signal, onDownload: (download) => progress.download(download) }),
+  );
   const best = Object.entries(result.passAtK).map(
     ([k, value]) => `${result.successRate === undefined ? 'max' : 'pass'}@${k} ${value.toFixed(3)}`,
   );

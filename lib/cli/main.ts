@@ -1,9 +1,11 @@
 import { Console } from 'node:console';
 import path from 'node:path';
-import { Command, CommanderError } from 'commander';
+import { Command, CommanderError, InvalidArgumentError } from 'commander';
 import { readJson } from '../config/files';
+import { isLaunched, MOST_RANKS } from '../config/meeting';
 import { recipes } from '../config/recipes';
 import { packageRoot } from '../native/addon';
+import { STOP_FROM_ELSEWHERE } from '../native/process-group';
 import { InputError, messageOf } from '../types/errors';
 import { type Context, EXIT, type Output } from './command';
 import { doctorCommand } from './doctor';
@@ -12,6 +14,7 @@ import { exportCommand } from './export';
 import { printable } from './format';
 import { initCommand } from './init';
 import { inspectCommand } from './inspect';
+import { isStartedByLeader } from './launch';
 import { machineCommand } from './machine';
 import { Progress } from './progress';
 import { scoreCommand } from './score';
@@ -27,10 +30,18 @@ function recipesCommand(): Output {
   };
 }
 
+function parseProcesses(text: string): number {
+  if (/^[1-9]\d*$/.test(text) && Number(text) <= MOST_RANKS) return Number(text);
+  throw new InvalidArgumentError(`It must be a whole number from 1 to ${MOST_RANKS}.`);
+}
+
+/** Of several ranks, only the first shows progress and the result. */
+const isFollower = (): boolean => isLaunched(process.env) && Number(process.env.RANK) > 0;
+
 function defineProgram(context: Context): Command {
   const print = ({ text, json, exitCode = 0 }: Output, options: { json?: boolean }): void => {
     context.progress.clear();
-    process.stdout.write(`${options.json ? JSON.stringify(json) : printable(text)}\n`);
+    if (!isFollower()) process.stdout.write(`${options.json ? JSON.stringify(json) : printable(text)}\n`);
     process.exitCode = exitCode;
   };
   const { version } = readJson(path.join(packageRoot, 'package.json')) as { version: string };
@@ -46,6 +57,8 @@ function defineProgram(context: Context): Command {
     'config keys to change, such as optimizer.learningRate=3e-4',
   ] as const;
 
+  const nproc = ['--nproc <count>', 'processes on this host, such as one for each GPU', parseProcesses, 1] as const;
+
   command('init', 'Write a small project that trains as it stands.')
     .argument('[folder]', 'where to write it', '.')
     .action((folder, options) => print(initCommand(folder), options));
@@ -54,6 +67,7 @@ function defineProgram(context: Context): Command {
     .argument(...overrides)
     .option('--out <folder>', 'a new or empty folder (default: runs/<date and time>)')
     .option('--resume', "go on from the folder's newest checkpoint, or start if it has none")
+    .option(...nproc)
     .action(async (config, args, options) =>
       print(await trainCommand(config, args, options, context), options),
     );
@@ -61,8 +75,9 @@ function defineProgram(context: Context): Command {
     .argument('<source>', 'a run folder, a YAML file or the name of a recipe')
     .argument(...overrides)
     .option('--policy <file>', "a script that plays in the model's place")
+    .option(...nproc)
     .action(async (source, args, options) =>
-      print(await evalCommand(source, args, options.policy, context), options),
+      print(await evalCommand(source, args, options, context), options),
     );
   command('export', "Merge a run's adapter into its model, in Hugging Face's format.")
     .argument('<run>', 'a run folder')
@@ -104,17 +119,17 @@ function defineProgram(context: Context): Command {
 
 function exitCodeFor(error: unknown, { progress, signal }: Context): number {
   if (error instanceof CommanderError) return error.exitCode === 0 ? 0 : EXIT.badInput;
-  if (signal.aborted && error === signal.reason) {
+  if ((signal.aborted && error === signal.reason) || error === STOP_FROM_ELSEWHERE) {
     progress.note('Stopped.');
     return EXIT.interrupted;
   }
-  progress.note(`thoughtloop: ${messageOf(error)}`);
+  if (!isStartedByLeader()) progress.fail(messageOf(error));
   if (process.env.THOUGHTLOOP_DEBUG) console.error(error);
   return error instanceof InputError ? EXIT.badInput : EXIT.failed;
 }
 
 export async function main(): Promise<void> {
-  const progress = new Progress();
+  const progress = new Progress(isFollower());
   const { signal, failed } = watchProcess(progress);
   // Whatever an environment logs stays out of the result.
   globalThis.console = new Console(process.stderr);

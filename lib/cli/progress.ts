@@ -13,15 +13,26 @@ export class Progress {
   private stage = { algorithm: '', steps: 0, resumedAt: 0 };
   private lastDownload = '';
 
+  /** A quiet one says only what has failed. */
+  constructor(private readonly quiet: boolean) {}
+
   /** A line that stays. */
   note(line: string): void {
+    if (!this.quiet) this.print(line);
+  }
+
+  fail(message: string): void {
+    this.print(`thoughtloop: ${message}`);
+  }
+
+  private print(line: string): void {
     this.clear();
     process.stderr.write(`${printable(line)}\n`);
   }
 
   /** A line that the next one replaces. */
   status(line: string): void {
-    if (!process.stderr.isTTY) {
+    if (this.quiet || !process.stderr.isTTY) {
       this.note(line);
       return;
     }

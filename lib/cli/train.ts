@@ -1,11 +1,12 @@
 import type { DataSummary } from '../api/stage';
 import type { SummaryRow } from '../api/summary';
-import { type TrainResult, train } from '../api/train';
+import { type TrainOptions, type TrainResult, train } from '../api/train';
 import { loadConfig, loadPlan } from '../config/load';
 import { datedRunFolder } from '../runs/run-folder';
 import { type Context, EXIT, type Output } from './command';
 import { describeExport } from './export';
 import { describeEvaluation, duration, percent, shortPath } from './format';
+import { withProcesses } from './launch';
 import { parseOverrides } from './overrides';
 
 function lastLine({ steps, seconds, interrupted, before, after, adapter }: TrainResult): string {
@@ -60,7 +61,7 @@ function describeData({ training, heldOut, columns }: DataSummary): string {
 export async function trainCommand(
   config: string,
   args: readonly string[],
-  { out: outFlag, resume }: { out?: string; resume?: boolean },
+  { out: outFlag, resume, nproc }: { out?: string; resume?: boolean; nproc: number },
   { progress, signal }: Context,
 ): Promise<Output> {
   const overrides = parseOverrides(args);
@@ -69,7 +70,7 @@ export async function trainCommand(
   const out = outFlag ?? settings.out ?? (resume ? undefined : datedRunFolder());
   let [done, steps] = [0, 0];
   progress.status(`Loading ${model}${evaluation.tasks > 0 ? ' and evaluating it' : ''}`);
-  const result = await train(config, {
+  const options: TrainOptions = {
     overrides,
     out,
     resume,
@@ -80,6 +81,8 @@ export async function trainCommand(
       progress.begin(stage);
       for (const fault of stage.faults) progress.note(`Passing over a checkpoint: ${fault}.`);
       if (stage.resumedAt > 0) progress.note(`Resuming after step ${stage.resumedAt}.`);
+      if (stage.idleRanks > 0)
+        progress.note(`${stage.idleRanks} of the ranks will have nothing to train on. Raise tasksPerStep.`);
       const seed = several ? `Seed ${stage.seed}. ` : '';
       if (stage.name || seed)
         progress.note(
@@ -101,7 +104,8 @@ export async function trainCommand(
           'Too many replies to the training prompts are still invalid. Raise algorithm.epochs or optimizer.learningRate, and check sampling.maxNewTokens.',
         );
     },
-  }).catch((error) => {
+  };
+  const result = await withProcesses(nproc, () => train(config, options)).catch((error) => {
     if (done > 0)
       progress.note(`Failed after step ${done}. What was saved is in ${shortPath(out as string)}`);
     throw error;

@@ -22,7 +22,7 @@ export function watchProcess(progress: Progress): { signal: AbortSignal; failed(
   for (const name of ['SIGINT', 'SIGTERM', 'SIGHUP']) process.on(name, onSignal);
 
   const fail = (message: string): void => {
-    progress.note(`thoughtloop: ${message}`);
+    progress.fail(message);
     failed = true;
     stop.abort();
   };

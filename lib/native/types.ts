@@ -189,6 +189,8 @@ export interface Engine {
   backward(derivatives: Partial<Outputs>): Promise<void>;
   closePass(): Promise<void>;
   clearGradients(): Promise<void>;
+  /** Over the ranks that this process has joined. */
+  sumGradients(): Promise<void>;
   step(adapter: AdamWSettings, valueHead: AdamWSettings): Promise<OptimizerStep>;
   imagesComputed(): Promise<number>;
   tokensComputed(): Promise<number>;
@@ -223,8 +225,37 @@ export interface Machine {
   gpus: number;
 }
 
+/** native/engine/roster.h says what each means. */
+export interface Meeting {
+  rank: number;
+  size: number;
+  localRank: number;
+  host: string;
+  port: number;
+  hostsStore: boolean;
+  loopbackOnly: boolean;
+  attempt: string;
+  ownAddress: string;
+  interface: string;
+  secondsToArrive: number;
+  secondsOfSilence: number;
+}
+
+export interface NativeRanks {
+  /** Returns the store's port at once. */
+  meet(meeting: Meeting): number;
+  /** Resolves once all have come. The engine then has so many threads. */
+  join(threads: number): Promise<void>;
+  allGather(bytes: Uint8Array): Promise<Buffer[]>;
+  news(): { stop: boolean; fault?: string };
+  requestStop(): void;
+  /** Ends every rank's waiting, for good. */
+  fail(fault: string): void;
+}
+
 export interface Addon {
   Engine: new () => Engine;
+  ranks: NativeRanks;
   describe(): Promise<Machine>;
   gae(
     steps: GaeArrays,

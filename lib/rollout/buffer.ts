@@ -6,6 +6,7 @@ import type { Transition } from './transitions';
 /** An episode, or a part of one. */
 export interface Trajectory {
   transitions: readonly Transition[];
+  slot?: number;
   /** What the rest is worth, unless it was terminated. */
   nextValue?: number;
 }
@@ -16,6 +17,8 @@ export interface Trajectory {
  */
 export class RolloutBuffer {
   readonly transitions: readonly Transition[];
+  /** Each transition's. */
+  readonly slots: readonly (number | undefined)[];
   readonly tokens: TokenTargets;
   private readonly starts: Int32Array;
 
@@ -25,6 +28,7 @@ export class RolloutBuffer {
     readonly credits: Map<EpisodeStep, Credit> = new Map(),
   ) {
     this.transitions = trajectories.flatMap(({ transitions }) => transitions);
+    this.slots = trajectories.flatMap(({ transitions, slot }) => transitions.map(() => slot));
     this.starts = new Int32Array(this.transitions.length + 1);
     let count = 0;
     for (const [index, { tokens }] of this.transitions.entries()) {

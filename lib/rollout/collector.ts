@@ -19,7 +19,7 @@ export const groupSizeOf = ({ algorithm }: Settings): number =>
   comparesGroups(algorithm) ? algorithm.groupSize : 1;
 
 /** It has nothing to compare, so it teaches nothing. */
-export const isFlatGroup = (group: readonly Episode[]): boolean =>
+export const isFlatGroup = (group: readonly Pick<Episode, 'outcome'>[]): boolean =>
   isFlat(group.flatMap(({ outcome }) => outcome?.reward ?? []));
 
 /** Every random stream is named by the seed and these counts, so there is no other random state. */
@@ -29,10 +29,11 @@ export interface CollectorState {
   standing: (Bookmark | undefined)[];
 }
 
-/** Gathers each training step's episodes. */
+/** Gathers this rank's share of each training step's episodes. All ranks draw all starts, and so keep in step. */
 export class Collector {
   private readonly starts: Generator<Start, never>;
-  private readonly standing: Player[] = [];
+  /** By slot. */
+  private readonly standing = new Map<number, Player>();
   private rollouts = 0;
   private startsTaken = 0;
 
@@ -53,9 +54,12 @@ export class Collector {
       : this.playGroups(rollout, signal);
   }
 
+  /** That of all ranks, so that any number of them can go on from it. */
   async state(): Promise<CollectorState> {
     const { rollouts, startsTaken } = this;
-    return { rollouts, startsTaken, standing: await Promise.all(this.standing.map(bookmarkOf)) };
+    const slots = [...this.standing.keys()];
+    const own = await Promise.all([...this.standing.values()].map(bookmarkOf));
+    return { rollouts, startsTaken, standing: await this.worker.ranks.inOrder(own, (index) => slots[index]) };
   }
 
   /** For a collector that has not yet collected. */
@@ -65,15 +69,18 @@ export class Collector {
   ): Promise<void> {
     this.rollouts = rollouts;
     while (this.startsTaken < startsTaken) this.nextStart();
-    while (this.standing.length < standing.length)
-      this.standing.push(await this.worker.players.take());
     const actor = modelActor(this.policy, this.settings.sampling);
-    await concurrently(
-      standing,
-      abort,
-      async (bookmark, slot, signal) =>
-        bookmark && returnTo(bookmark, this.standing[slot] as Player, actor, signal),
-    );
+    await concurrently(await this.players(standing.length), abort, async ([slot, player], _, signal) => {
+      const bookmark = standing[slot];
+      if (bookmark) await returnTo(bookmark, player, actor, signal);
+    });
+  }
+
+  private async players(slots: number): Promise<[slot: number, Player][]> {
+    for (let slot = 0; slot < slots; slot++)
+      if (this.worker.ranks.owns(slot) && !this.standing.has(slot))
+        this.standing.set(slot, await this.worker.players.take());
+    return [...this.standing];
   }
 
   private nextStart(): Start {
@@ -84,13 +91,14 @@ export class Collector {
   /** The next rows. The step that ends the last epoch takes only those that are left. */
   private demonstrate(rollout: number): Promise<Episode[]> {
     const { algorithm, tasksPerStep } = this.settings;
-    const { task } = this.worker;
+    const { task, ranks } = this.worker;
     const left = algorithm.epochs * (task.data?.training.length ?? 0) - rollout * tasksPerStep;
     const length = left > 0 ? Math.min(left, tasksPerStep) : tasksPerStep;
+    const rows = Array.from({ length }, (_, slot) => ({ slot, row: this.nextStart().row as Row }));
     return Promise.all(
-      Array.from({ length }, () =>
-        demonstration(this.policy.base, task, this.nextStart().row as Row),
-      ),
+      rows
+        .filter(({ slot }) => ranks.owns(slot))
+        .map(async ({ slot, row }) => ({ ...(await demonstration(this.policy.base, task, row)), slot })),
     );
   }
 
@@ -103,28 +111,29 @@ export class Collector {
       sampling,
       algorithm.name === 'ppo' && algorithm.mode === 'naiveToken',
     );
-    const groups: Episode[][] = [];
+    const own: Episode[][] = [];
+    const judged: { flat: boolean; errors: Pick<Episode, 'error'>[] }[] = [];
     let roundsLeft = comparesGroups(algorithm) ? algorithm.resampleRounds : 0;
     for (let wanted = tasksPerStep; wanted > 0; roundsLeft--) {
       const plans = Array.from({ length: wanted }, (_, index) => {
-        const group = groups.length + index;
+        const group = judged.length + index;
         const seedAt = (member: number, step: number): number =>
           deriveSeed('reply', seed, rollout, group, member, step);
         return { group, start: this.nextStart(), size, seedAt };
       });
-      wanted = 0;
-      for (const group of await this.worker.playGroups(
-        plans,
-        { actor, atOnce: Infinity, signal },
-        (all) => all,
-      )) {
-        const replaced = roundsLeft > 0 && isFlatGroup(group);
-        groups.push(replaced ? group.map((episode) => ({ dropped: 'flat', ...episode })) : group);
-        wanted += Number(replaced);
-      }
-      requireSomeValid(groups.flat());
+      const groups = await this.worker.playGroups(plans, { actor, atOnce: Infinity, signal }, (all) =>
+        roundsLeft > 0 && isFlatGroup(all) ? all.map((episode): Episode => ({ dropped: 'flat', ...episode })) : all,
+      );
+      own.push(...groups);
+      const round = await this.worker.ranks.inOrder(
+        groups.map((group) => ({ flat: isFlatGroup(group), errors: group.map(({ error }) => ({ error })) })),
+        (index) => groups[index]?.[0]?.slot,
+      );
+      judged.push(...round);
+      requireSomeValid(judged.flatMap(({ errors }) => errors));
+      wanted = roundsLeft > 0 ? round.filter(({ flat }) => flat).length : 0;
     }
-    return groups.flat();
+    return own.flat();
   }
 
   /** Each player takes `rolloutSteps` steps, going on from where it stopped and starting anew as needed. */
@@ -134,17 +143,16 @@ export class Collector {
     abort?: AbortSignal,
   ): Promise<Episode[]> {
     const { seed, sampling, tasksPerStep } = this.settings;
-    while (this.standing.length < tasksPerStep)
-      this.standing.push(await this.worker.players.take());
+    const players = await this.players(tasksPerStep);
     const actor = modelActor(this.policy, sampling, mode === 'naiveToken');
-    const byPlayer = await concurrently(this.standing, abort, async (player, slot, signal) => {
+    const byPlayer = await concurrently(players, abort, async ([slot, player], _, signal) => {
       const episodes: Episode[] = [];
       for (let left = rolloutSteps; left > 0; ) {
         const keys = [seed, rollout, slot, episodes.length];
         if (!player.playing) await player.start({ seed: trainingSeed(...keys) }, signal);
         const seedAt = (step: number): number => deriveSeed('reply', ...keys, step);
         const episode = await player.play(left, { actor, seedAt, signal });
-        episodes.push(episode);
+        episodes.push({ ...episode, slot });
         left -= episode.steps.length;
       }
       return episodes;

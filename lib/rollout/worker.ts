@@ -1,5 +1,6 @@
 import pLimit from 'p-limit';
 import type { Settings } from '../config/schema';
+import { ALONE, type Ranks } from '../native/ranks';
 import { Scorer } from '../rewards/scorer';
 import { concurrently, unlessAborted, withCleanUp } from '../support/concurrency';
 import type { Episode } from '../types/episode';
@@ -34,20 +35,22 @@ export class RolloutWorker {
     readonly task: Task,
     private readonly settings: Settings,
     private readonly scorer: Scorer,
+    readonly ranks: Ranks,
   ) {
     this.players = new Players(task);
   }
 
   /** Loads the rewards, so that a broken one is known before the model loads. */
-  static async start(task: Task, settings: Settings, signal?: AbortSignal): Promise<RolloutWorker> {
+  static async start(task: Task, settings: Settings, { signal, ranks = ALONE }: { signal?: AbortSignal; ranks?: Ranks }): Promise<RolloutWorker> {
     return new RolloutWorker(
       task,
       settings,
       await Scorer.start(task.rewards, settings.scoring, signal),
+      ranks,
     );
   }
 
-  /** Gives what `keep` makes of each group, in the order of the plans and never of finishing. */
+  /** Plays this rank's share. Gives what `keep` makes of each group, in the order of the plans and never of finishing. */
   async playGroups<Kept>(
     plans: readonly GroupPlan[],
     { actor, atOnce, signal: abort }: WorkOptions,
@@ -60,7 +63,8 @@ export class RolloutWorker {
       withAnchors: settings.algorithm.name === 'gigpo' || task.anchor !== undefined,
       survives: settings.scoring.onInvalid !== 'throw',
     };
-    return concurrently(plans, abort, async ({ group, start, size, seedAt }, _, signal) => {
+    const own = plans.filter(({ group }) => this.ranks.owns(group));
+    return concurrently(own, abort, async ({ group, start, size, seedAt }, _, signal) => {
       const shared = task.env ? undefined : {};
       const members = Array.from({ length: size }, (_, member) =>
         limit(() =>
@@ -84,6 +88,7 @@ export class RolloutWorker {
         played.map((episode, member) => ({
           ...settle(episode, verdicts[member], settings.scoring),
           group,
+          slot: group,
         })),
       );
     });

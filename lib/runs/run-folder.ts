@@ -8,6 +8,7 @@ import { checkManifest, manifestText } from '../config/manifest';
 import type { Settings } from '../config/schema';
 import { FILE_KEYS } from '../config/settings';
 import { addon } from '../native/addon';
+import type { Ranks } from '../native/ranks';
 import { GIVEN_IN_CODE } from '../support/import-file';
 import { isRecord } from '../support/plain';
 import { InputError, messageOf } from '../types/errors';
@@ -72,6 +73,7 @@ function lockFolder(folder: string, resume: boolean): number {
 
 type Work<Result> = (run: RunWriter) => Promise<Result>;
 
+/** Every rank has one, to read checkpoints and merged models. Only the leader's may write. */
 export class RunWriter {
   readonly adapter: string;
   /** Where a stage's merged model goes. */
@@ -82,6 +84,7 @@ export class RunWriter {
   private constructor(
     readonly folder: string,
     private readonly resume: boolean,
+    readonly ranks: Ranks,
     /** The folder of the whole run, if this is a stage's. */
     private readonly root: string,
   ) {
@@ -97,10 +100,16 @@ export class RunWriter {
    */
   static async holding<Result>(
     folder: string,
-    resume: boolean,
+    { resume, ranks }: { resume: boolean; ranks: Ranks },
     work: Work<Result>,
     root = folder,
   ): Promise<Result> {
+    if (!ranks.leads) {
+      const held = await ranks.fromLeader(() => folder);
+      if (!fs.existsSync(held))
+        throw new InputError(`It cannot see the run folder ${held}. Put --out on a file system that all hosts share.`);
+      return work(new RunWriter(held, resume, ranks, root === folder ? held : root));
+    }
     let madeFolder: boolean;
     let lock: number;
     try {
@@ -113,9 +122,10 @@ export class RunWriter {
         { cause },
       );
     }
-    const run = new RunWriter(folder, resume, root);
+    const run = new RunWriter(folder, resume, ranks, root);
     try {
       for (const each of [folder, run.adapter, run.checkpoints.folder]) sweep(each);
+      await ranks.fromLeader(() => folder);
       return await work(run);
     } catch (error) {
       if (fs.existsSync(folder)) run.abandon(madeFolder);
@@ -126,11 +136,11 @@ export class RunWriter {
   }
 
   withStage<Result>(name: string, work: Work<Result>): Promise<Result> {
-    return RunWriter.holding(this.at(path.join(STAGES, name)), this.resume, work, this.folder);
+    return RunWriter.holding(this.at(path.join(STAGES, name)), { resume: this.resume, ranks: this.ranks }, work, this.folder);
   }
 
   withSeed<Result>(seed: number, work: Work<Result>): Promise<Result> {
-    return RunWriter.holding(this.at(`${SEED}${seed}`), this.resume, work);
+    return RunWriter.holding(this.at(`${SEED}${seed}`), { resume: this.resume, ranks: this.ranks }, work);
   }
 
   writeJson(name: 'summary' | 'merge', value: object): void {

@@ -2,7 +2,7 @@ import { gaeOfArrays } from '../algorithms/gae';
 import { sum } from '../algorithms/statistics';
 import { comparesGroups, type PpoSettings } from '../config/algorithm-schema';
 import type { Settings } from '../config/schema';
-import { allReduce } from '../native/all-reduce';
+import { ALONE, type Ranks } from '../native/ranks';
 import type { Policy } from '../policy/policy';
 import { RolloutBuffer } from '../rollout/buffer';
 import { tokenByToken, wholeStep } from '../rollout/transitions';
@@ -20,9 +20,10 @@ async function byCritic(
   const cutOff = episodes.flatMap(({ terminated, next }) => (!terminated && next ? next : []));
   const nextValues = (await policy.value(cutOff)).values();
   const buffer = new RolloutBuffer(
-    episodes.map(({ steps, terminated, next }) => {
+    episodes.map(({ steps, slot, terminated, next }) => {
       const whole = steps.map((step) => wholeStep(step, thoughtWeight));
       return {
+        slot,
         transitions: mode === 'naiveToken' ? whole.flatMap(tokenByToken) : whole,
         nextValue: terminated || !next ? undefined : nextValues.next().value,
       };
@@ -51,7 +52,7 @@ async function byCritic(
 /** Every token is as good as any other. */
 function byImitation(episodes: readonly Episode[]): RolloutBuffer {
   const buffer = new RolloutBuffer(
-    episodes.map(({ steps }) => ({ transitions: steps.map((step) => wholeStep(step, 1)) })),
+    episodes.map(({ steps, slot }) => ({ slot, transitions: steps.map((step) => wholeStep(step, 1)) })),
   );
   buffer.tokens.advantages.fill(1);
   return buffer;
@@ -86,11 +87,11 @@ export async function estimateAdvantages(
 }
 
 /** The map that gives these advantages mean 0 and standard deviation 1. A lone one is left alone. */
-export async function normaliser(advantages: Float64Array): Promise<(advantage: number) => number> {
-  const { count, total } = await allReduce({ count: advantages.length, total: sum(advantages) });
+export async function normaliser(advantages: Float64Array, ranks: Ranks = ALONE): Promise<(advantage: number) => number> {
+  const { count, total } = await ranks.allReduce({ count: advantages.length, total: sum(advantages) });
   if (count < 2) return (advantage) => advantage;
   const mean = total / count;
-  const { squares } = await allReduce({
+  const { squares } = await ranks.allReduce({
     squares: sum(advantages.map((each) => (each - mean) ** 2)),
   });
   const deviation = Math.sqrt(squares / (count - 1));

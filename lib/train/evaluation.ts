@@ -8,12 +8,13 @@ import { groupSizeOf } from '../rollout/collector';
 import { demonstration } from '../rollout/demonstration';
 import { requireSomeValid } from '../rollout/settle';
 import { evaluationStarts } from '../rollout/starts';
-import type { Dataset, Task } from '../rollout/task';
+import type { Dataset } from '../rollout/task';
 import type { RolloutWorker } from '../rollout/worker';
 import type { Row } from '../types/agent';
 import type { Episode } from '../types/episode';
 import { InputError } from '../types/errors';
-import { describeJudgements, type Judged, type Judgements } from './step-report';
+import { type Digest, digest, meanEntropy } from './digest';
+import { describeJudgements, type Judgements } from './step-report';
 
 export interface Evaluation extends Judgements {
   /** Those with a return. The mean and the best are over them, and NaN for sft without a reward. */
@@ -34,26 +35,10 @@ export interface Evaluation extends Judgements {
   trainingValidityRate?: number;
 }
 
-/** Far smaller than the episode, whose prompts and pictures need not be kept. */
-type Digest = Judged & { entropy: number; tokens: number };
-
 /** Without an environment an episode costs no instance, and wide batches sample faster. */
 const CONVERSATIONS_AT_ONCE = 128;
 const ROWS_SCORED_AT_ONCE = 32;
 const TRAINING_PROMPTS_CHECKED = 32;
-
-function digest({ steps, outcome, result, scores, error, endReason }: Episode): Digest {
-  const entropies = steps.flatMap(({ sample }) => [...sample.entropy]);
-  return {
-    outcome,
-    result,
-    scores,
-    error,
-    endReason,
-    entropy: sum(entropies),
-    tokens: entropies.length,
-  };
-}
 
 /** For `samples` and the powers of two below it, over the tasks that have k valid samples. */
 function bestOfK(byTask: readonly number[][], samples: number): Record<number, number> {
@@ -84,7 +69,7 @@ function summarise(byTask: readonly Digest[][], samples: number): Omit<Evaluatio
     bestReward: rewards.reduce((best, reward) => Math.max(best, reward)),
     passAtK: bestOfK(scores, samples),
     meanLength: mean(outcomes.flat().map(({ length }) => length)),
-    entropy: sum(all.map(({ entropy }) => entropy)) / (sum(all.map(({ tokens }) => tokens)) || 1),
+    entropy: meanEntropy(all),
     ...judgements,
   };
 }
@@ -125,18 +110,19 @@ export async function evaluateActor(
     whole: onEpisode ? episodes : [],
   }));
   for (const episode of byTask.flatMap(({ whole }) => whole)) await onEpisode?.(episode);
-  const digests = byTask.map((task) => task.digests);
+  const own = byTask.map((task) => task.digests);
+  const digests = await worker.ranks.inOrder(own, (index) => own[index]?.[0]?.group);
   requireSomeValid(digests.flat());
   return { ...summarise(digests, size), heldOut: data?.heldOut ?? true };
 }
 
 async function validationLoss(
   policy: Policy,
-  task: Task,
+  { task, ranks }: RolloutWorker,
   settings: Settings,
   signal?: AbortSignal,
 ): Promise<number> {
-  const rows = evaluationStarts(task.data, settings.evaluation.tasks).map(({ row }) => row as Row);
+  const rows = evaluationStarts(task.data, settings.evaluation.tasks).map(({ row }) => row as Row).filter((_, slot) => ranks.owns(slot));
   let [total, tokens] = [0, 0];
   for (let first = 0; first < rows.length; first += ROWS_SCORED_AT_ONCE) {
     signal?.throwIfAborted();
@@ -150,7 +136,8 @@ async function validationLoss(
       tokens += logProbs.length;
     }
   }
-  return total / tokens;
+  const all = await ranks.allReduce({ total, tokens });
+  return all.total / all.tokens;
 }
 
 /** Supervised training is judged by its loss, and by a reward too if the task has one. */
@@ -166,7 +153,7 @@ export async function evaluatePolicy(
   const { task } = worker;
   const data = task.data as Dataset;
   const loss = {
-    validationLoss: await validationLoss(policy, task, settings, options.signal),
+    validationLoss: await validationLoss(policy, worker, settings, options.signal),
     heldOut: data.heldOut,
   };
   if (task.rewards.length === 0)

@@ -12,7 +12,7 @@ import type { Credit, Episode, EpisodeStep } from '../types/episode';
 import { blaming, InputError } from '../types/errors';
 import type { AdvantageFunction, Member } from '../types/plug-ins';
 
-export function groupsOf(episodes: readonly Episode[], { groupSize }: GroupSettings): Episode[][] {
+export function groupsOf<Item extends Pick<Episode, 'group'>>(episodes: readonly Item[], { groupSize }: GroupSettings): Item[][] {
   const numbered = episodes.filter(({ group }) => group !== undefined).length;
   if (numbered < episodes.length && (numbered > 0 || episodes.length % groupSize !== 0)) {
     throw new InputError(
@@ -80,7 +80,7 @@ export async function byGroups(
 ): Promise<RolloutBuffer> {
   const advantage = advantageFor(algorithm);
   const credits = new Map<EpisodeStep, Credit>();
-  const trained: { step: EpisodeStep; credit: Credit }[] = [];
+  const trained: { step: EpisodeStep; credit: Credit; slot?: number }[] = [];
   for (const all of groupsOf(episodes, algorithm)) {
     const group = all.filter(({ dropped }) => !dropped);
     if (group.length === 0) continue;
@@ -89,11 +89,13 @@ export async function byGroups(
       const step = steps[index] as EpisodeStep;
       credits.set(step, credit);
       if (!algorithm.maskTruncated || step.sample.stopReason !== 'length')
-        trained.push({ step, credit });
+        trained.push({ step, credit, slot: group[0]?.slot });
     }
   }
-  const transitions = trained.map(({ step }) => wholeStep(step, algorithm.thoughtWeight));
-  const buffer = new RolloutBuffer([{ transitions }], credits);
+  const buffer = new RolloutBuffer(
+    trained.map(({ step, slot }) => ({ slot, transitions: [wholeStep(step, algorithm.thoughtWeight)] })),
+    credits,
+  );
   for (const [index, { credit }] of trained.entries())
     buffer.of(index, 'advantages').fill(credit.advantage);
   return buffer;

@@ -1,6 +1,6 @@
 import { sum } from '../algorithms/statistics';
 import type { Settings } from '../config/schema';
-import { allReduce } from '../native/all-reduce';
+import { ALONE, type Ranks } from '../native/ranks';
 import type { Policy } from '../policy/policy';
 import { shuffled } from '../policy/seeds';
 import { accumulateGradients } from '../policy/training-pass';
@@ -34,11 +34,34 @@ export function* minibatches(
   }
 }
 
+/** This rank's part of each minibatch. They are cut from all ranks' transitions, as one process would cut them. */
+export async function ownMinibatches(
+  buffer: RolloutBuffer,
+  settings: Settings,
+  update: number,
+  ranks: Ranks,
+): Promise<number[][]> {
+  const { algorithm } = settings;
+  const { minibatchSize = Infinity } = algorithm;
+  const all = await ranks.inOrder(
+    buffer.slots.map((_, index) => ({ rank: ranks.rank, index })),
+    (index) => buffer.slots[index],
+  );
+  // Counted in steps of the environment, so that every mode of PPO makes as many updates.
+  const { steps } = await ranks.allReduce({ steps: buffer.credits.size });
+  const isNaive = algorithm.name === 'ppo' && algorithm.mode === 'naiveToken';
+  const size = isNaive ? Math.ceil((minibatchSize * all.length) / steps) : minibatchSize;
+  return Array.from(minibatches(all.length, size, settings, update), (places) =>
+    places.flatMap((place) => (all[place]?.rank === ranks.rank ? all[place].index : [])),
+  );
+}
+
 /** What spans the minibatch: the loss's divisors, and PPO's normalisation of advantages. */
 async function survey(
   buffer: RolloutBuffer,
   indices: readonly number[],
   { algorithm }: Settings,
+  ranks: Ranks,
 ): Promise<{ totals: Totals; normalise?: (advantage: number) => number }> {
   // The loss has a term for each token, or in the macro mode for each step.
   const macro = algorithm.name === 'ppo' && algorithm.mode === 'macroAction';
@@ -46,7 +69,7 @@ async function survey(
   const advantages = macro
     ? Float64Array.from(indices, (index) => buffer.of(index, 'advantages')[0] as number)
     : all.advantages;
-  const totals = await allReduce({
+  const totals = await ranks.allReduce({
     tokens: advantages.length,
     weight: macro ? indices.length : sum(all.weights),
     sequences: indices.length,
@@ -54,20 +77,20 @@ async function survey(
   // A minibatch of weightless thoughts has no policy term.
   totals.weight ||= 1;
   const normalises = algorithm.name === 'ppo' && algorithm.normalizeAdvantages;
-  return { totals, normalise: normalises ? await normaliser(advantages) : undefined };
+  return { totals, normalise: normalises ? await normaliser(advantages, ranks) : undefined };
 }
 
-/** Leaves the gradient of the loss on some of the buffer's transitions in the engine. */
+/** Leaves the gradient of the loss on some of the buffer's transitions in the engine. The report is of all ranks. */
 export async function differentiate(
   policy: Policy,
   buffer: RolloutBuffer,
   indices: readonly number[],
   settings: Settings,
-  signal?: AbortSignal,
+  { signal, ranks = ALONE }: { signal?: AbortSignal; ranks?: Ranks } = {},
 ): Promise<MinibatchReport> {
   const { algorithm } = settings;
   const { compute, needs, skips } = lossFor(settings);
-  const { totals, normalise } = await survey(buffer, indices, settings);
+  const { totals, normalise } = await survey(buffer, indices, settings, ranks);
   const kept = indices.filter((index) => !skips?.(buffer.of(index, 'advantages')));
   const transitionsAt = (some: readonly number[]): Transition[] =>
     some.map((index) => buffer.transitions[index] as Transition);
@@ -109,8 +132,8 @@ export async function differentiate(
     },
   );
   return {
-    means: await allReduce(means),
-    logProbGap: algorithm.name === 'sft' ? 0 : logProbGap,
-    ...(await allReduce({ sequences: kept.length })),
+    means: await ranks.allReduce(means),
+    logProbGap: algorithm.name === 'sft' ? 0 : Math.max(...(await ranks.allGather(logProbGap))),
+    ...(await ranks.allReduce({ sequences: kept.length })),
   };
 }

@@ -1,6 +1,7 @@
 /** Gets from a config to a loaded policy, making each check as early as it can be made. */
 
 import type { Settings } from '../config/schema';
+import { ALONE, type Ranks } from '../native/ranks';
 import { adapterTargets, newAdapterConfig } from '../policy/adapter-config';
 import { readAdapterFolder } from '../policy/adapter-folder';
 import { adaptable, type BaseModel, openBaseModel } from '../policy/base-model';
@@ -20,6 +21,7 @@ import { withPlugIns } from './losses';
 import { planMemory } from './memory-plan';
 
 export interface SetUp extends FetchOptions {
+  ranks?: Ranks;
   /** May refuse, before the weights load. */
   vet?(base: BaseModel, task?: Task): Promise<void>;
 }
@@ -51,7 +53,7 @@ async function rehearseStage(settings: Settings, options: FetchOptions): Promise
   requireExploring(settings);
   await withPlugIns(settings);
   const placement = await choosePlacement(settings);
-  const worker = await RolloutWorker.start(await loadTask(settings), settings, options.signal);
+  const worker = await RolloutWorker.start(await loadTask(settings), settings, { signal: options.signal });
   const check = async (): Promise<void> => {
     // A merged model is not quantised, whatever this one is.
     const { base, promptTokens } = await openChecked(
@@ -82,7 +84,7 @@ export async function rehearse(stages: readonly Settings[], options: FetchOption
 export async function loadPolicy(
   settings: Settings,
   task: Task | undefined,
-  { trains = false, vet, ...options }: SetUp & { trains?: boolean },
+  { trains = false, vet, ranks = ALONE, ...options }: SetUp & { trains?: boolean },
 ): Promise<Policy> {
   const { dtype, device, adapter } = settings;
   const { base, promptTokens } = await openChecked(settings, task, options);
@@ -92,6 +94,6 @@ export async function loadPolicy(
     dtype,
     device,
     adapter: adapter.from,
-    limitsFor: (weights, placement) => planMemory(job, weights, placement, settings),
+    limitsFor: (weights, placement) => planMemory(job, weights, placement, { ...settings, tasksPerStep: Math.ceil(settings.tasksPerStep / ranks.size) }),
   });
 }

@@ -2,8 +2,8 @@ import { groupBy, mean, meansByKey, sum } from '../algorithms/statistics';
 import { comparesGroups } from '../config/algorithm-schema';
 import { playsOn, type Settings } from '../config/schema';
 import { isFlatGroup } from '../rollout/collector';
-import { metricOf } from '../rollout/settle';
-import type { EndReason, Episode, Outcome } from '../types/episode';
+import type { EndReason, Outcome } from '../types/episode';
+import { type Digest, meanEntropy } from './digest';
 import { groupsOf } from './group-credit';
 
 /** Means over the step's minibatches, unless said otherwise. A user's loss may add its own. */
@@ -72,17 +72,10 @@ export interface StepReport extends RolloutReport, UpdateReport {
   collectSeconds: number;
 }
 
-export type Judged = Pick<Episode, 'outcome' | 'result' | 'scores' | 'error' | 'endReason'>;
-
-function validMetrics({ result }: Judged): Record<string, number> {
-  const entries = Object.keys(result?.metrics ?? {}).map((name) => [name, metricOf(result, name)]);
-  return Object.fromEntries(entries.filter(([, score]) => score !== undefined));
-}
-
-export function describeJudgements(episodes: readonly Judged[]): Judgements {
+export function describeJudgements(episodes: readonly Digest[]): Judgements {
   const outcomes = episodes.flatMap(({ outcome }) => outcome ?? []);
   const scores = meansByKey(episodes.map((episode) => episode.scores ?? {}));
-  const metrics = meansByKey(episodes.map(validMetrics));
+  const metrics = meansByKey(episodes.map((episode) => episode.metrics));
   const errors = episodes.flatMap(({ error }) => error ?? []);
   const endings = groupBy(
     episodes.flatMap(({ endReason }) => endReason ?? []),
@@ -103,10 +96,10 @@ export function describeJudgements(episodes: readonly Judged[]): Judgements {
   };
 }
 
-function describeGroups(groups: readonly Episode[][]): Partial<RolloutReport> {
+function describeGroups(groups: readonly Digest[][]): Partial<RolloutReport> {
   const sizes = groups.flatMap((group) => {
     const clusters = group.flatMap(({ steps }) =>
-      steps.flatMap(({ credit }) => credit?.cluster ?? []),
+      steps.flatMap(({ cluster }) => cluster ?? []),
     );
     return [...groupBy(clusters, (cluster) => cluster).values()].map(({ length }) => length);
   });
@@ -119,7 +112,7 @@ function describeGroups(groups: readonly Episode[][]): Partial<RolloutReport> {
 
 /** A caller's episode may bring no outcome. Unless PPO is to go on with it, it is taken to be whole. */
 function outcomeOf(
-  { outcome, terminated, steps, dropped }: Episode,
+  { outcome, terminated, steps, dropped }: Digest,
   { algorithm }: Settings,
 ): Outcome | undefined {
   if (dropped === 'invalid') return undefined;
@@ -129,11 +122,10 @@ function outcomeOf(
 
 const meanOrZero = (numbers: number[]): number => (numbers.length > 0 ? mean(numbers) : 0);
 
-export function describeRollout(given: readonly Episode[], settings: Settings): RolloutReport {
+export function describeRollout(given: readonly Digest[], settings: Settings): RolloutReport {
   const { algorithm } = settings;
   const episodes = given.map((episode) => ({ ...episode, outcome: outcomeOf(episode, settings) }));
   const steps = episodes.flatMap((episode) => episode.steps);
-  const samples = steps.map(({ sample }) => sample);
   const returns = episodes.flatMap(({ outcome }) => outcome?.reward ?? []);
   const rewards = (playsOn(settings) ? steps.map(({ reward }) => reward) : returns).toSorted(
     (a, b) => a - b,
@@ -144,9 +136,9 @@ export function describeRollout(given: readonly Episode[], settings: Settings): 
     episodes: returns.length,
     episodeReward: returns.length > 0 ? mean(returns) : undefined,
     ...describeJudgements(episodes),
-    replyLength: meanOrZero(samples.map(({ tokens }) => tokens.length)),
-    cutOff: meanOrZero(samples.map(({ stopReason }) => Number(stopReason === 'length'))),
-    entropy: meanOrZero(samples.flatMap(({ entropy }) => [...entropy])),
+    replyLength: meanOrZero(steps.map(({ tokens }) => tokens)),
+    cutOff: meanOrZero(steps.map(({ cutOff }) => Number(cutOff))),
+    entropy: meanEntropy(episodes),
     ...(comparesGroups(algorithm) && describeGroups(groupsOf(episodes, algorithm))),
   };
 }

@@ -3,10 +3,9 @@ import { loadPlan } from '../config/load';
 import type { Config, Settings } from '../config/schema';
 import type { Overrides } from '../config/settings';
 import { validate } from '../config/validate';
-
+import { ALONE } from '../native/ranks';
 import { abortSignal, fetchKeys } from '../policy/options';
 import type { Policy } from '../policy/policy';
-
 import { Collector, type CollectorState } from '../rollout/collector';
 import type { Dataset } from '../rollout/task';
 import { RolloutWorker } from '../rollout/worker';
@@ -16,6 +15,7 @@ import type { Episode } from '../types/episode';
 import { InputError } from '../types/errors';
 import { estimateAdvantages } from './advantages';
 import { checkEpisodes } from './check-episodes';
+import { digest } from './digest';
 import { type Evaluation, evaluatePolicy } from './evaluation';
 import { withPlugIns } from './losses';
 import { loadPolicy, requireExploring, type SetUp } from './set-up';
@@ -76,7 +76,7 @@ export class Trainer implements AsyncDisposable {
     const settings = await withPlugIns(given);
     const worker =
       settings.task &&
-      (await RolloutWorker.start(await loadTask(settings), settings, options.signal));
+      (await RolloutWorker.start(await loadTask(settings), settings, options));
     let policy: Policy | undefined;
     try {
       policy = await loadPolicy(settings, worker?.task, { ...options, trains: true });
@@ -117,32 +117,35 @@ export class Trainer implements AsyncDisposable {
   }
 
   /**
-   * As `step`, and gives the episodes back with each step's credit.
+   * As `step`, and gives the episodes back with each step's credit. `onChange` is called before the weights change.
    * @internal
    */
   async learn(
     played: readonly Episode[],
     options: CallOptions,
+    onChange?: () => void,
   ): Promise<{ report: StepReport; episodes: Episode[] }> {
     return this.#alone('step', options, async (signal) => {
       const started = now();
       const settings = this.#settings;
-      checkEpisodes(played, settings);
+      const ranks = this.#rollout?.worker.ranks ?? ALONE;
+      if (ranks === ALONE) checkEpisodes(played, settings);
       const buffer = await estimateAdvantages(this.policy, played, settings);
       const when = { step: this.#steps, steps: this.plannedSteps };
-      const learnt = await update(this.policy, buffer, settings, when, signal);
+      const learnt = await update(this.policy, buffer, settings, { ...when, ranks, signal, onChange });
 
       const episodes = played.map((episode) => ({
         ...episode,
         steps: episode.steps.map((step) => ({ ...step, credit: buffer.credits.get(step) })),
       }));
+      const digests = await ranks.inOrder(episodes.map(digest), (index) => played[index]?.slot);
       const collectSeconds = this.#collectSeconds;
       this.#collectSeconds = 0;
       const times = { seconds: collectSeconds + now() - started, collectSeconds };
       return {
         report: {
           step: ++this.#steps,
-          ...describeRollout(episodes, settings),
+          ...describeRollout(digests, settings),
           ...learnt,
           ...times,
         },

@@ -2,10 +2,11 @@ import { rateShare } from '../algorithms/schedule';
 import { meansByKey } from '../algorithms/statistics';
 import type { Settings } from '../config/schema';
 import { nativeCall } from '../native/addon';
+import type { Ranks } from '../native/ranks';
 import type { OptimizerStep } from '../native/types';
 import type { Policy } from '../policy/policy';
 import type { RolloutBuffer } from '../rollout/buffer';
-import { differentiate, type MinibatchReport, minibatches } from './minibatch';
+import { differentiate, type MinibatchReport, ownMinibatches } from './minibatch';
 import type { UpdateReport } from './step-report';
 
 type Attempt = MinibatchReport & OptimizerStep;
@@ -63,31 +64,29 @@ function summarise(attempts: readonly Attempt[]): Omit<UpdateReport, 'learningRa
   };
 }
 
+interface UpdateOptions {
+  /** Which step this is, of how many. */
+  step: number;
+  steps: number;
+  ranks: Ranks;
+  signal?: AbortSignal;
+  /** Called before each change of the weights. */
+  onChange?(): void;
+}
+
 /** Some epochs of minibatch updates on one rollout. */
 export async function update(
   policy: Policy,
   buffer: RolloutBuffer,
   settings: Settings,
-  { step, steps }: { step: number; steps: number },
-  signal?: AbortSignal,
+  { step, steps, ranks, signal, onChange }: UpdateOptions,
 ): Promise<UpdateReport> {
-  const { algorithm } = settings;
-  const { targetKl = Infinity, minibatchSize = Infinity } = algorithm;
-  // Counted in steps of the environment, so that every mode of PPO makes as many updates.
-  const count = buffer.transitions.length;
-  const isNaive = algorithm.name === 'ppo' && algorithm.mode === 'naiveToken';
-  const size = isNaive ? Math.ceil((minibatchSize * count) / buffer.credits.size) : minibatchSize;
+  const { targetKl = Infinity } = settings.algorithm;
   const share = rateShare(settings.optimizer, step, steps);
   const attempts: Attempt[] = [];
-  for (const indices of minibatches(count, size, settings, step)) {
+  for (const indices of await ownMinibatches(buffer, settings, step, ranks)) {
     // Once the weights have changed, the update is finished: half a step could not be resumed.
-    const report = await differentiate(
-      policy,
-      buffer,
-      indices,
-      settings,
-      attempts.length > 0 ? undefined : signal,
-    );
+    const report = await differentiate(policy, buffer, indices, settings, { ranks, signal: attempts.length > 0 ? undefined : signal });
     // With no gradient, a step would only replay the optimiser's momentum.
     if (report.sequences === 0) continue;
     // The first minibatch is taken in any case: whatever gap it shows is not this update's doing.
@@ -95,6 +94,8 @@ export async function update(
       await nativeCall(policy.engine.clearGradients());
       break;
     }
+    await ranks.sumGradients(policy.engine);
+    onChange?.();
     attempts.push({ ...report, ...(await stepOptimizer(policy, settings, share)) });
   }
   return { ...summarise(attempts), learningRate: share * settings.optimizer.learningRate };

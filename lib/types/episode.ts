@@ -53,6 +53,11 @@ export interface Episode {
   readonly outcome?: Outcome;
   /** Episodes of one task share a number. Without it, a group is `groupSize` episodes in a row. */
   readonly group?: number;
+  /**
+   * The number of its task in the step, by which the ranks' episodes are put in order.
+   * @internal
+   */
+  readonly slot?: number;
   readonly row?: Row;
   readonly messages?: readonly Message[];
   readonly endReason?: EndReason;

@@ -2,6 +2,7 @@
 #include <torch/version.h>
 
 #include "binding/engine_handle.h"
+#include "binding/ranks.h"
 #include "kernels/dispatch.h"
 
 namespace thoughtloop {
@@ -57,6 +58,7 @@ void shut_down(const Napi::CallbackInfo& info) { queue_of(info.Env())->shut_down
 Napi::Object initialise(Napi::Env env, Napi::Object exports) {
   env.SetInstanceData(new std::shared_ptr<JobQueue>(std::make_shared<JobQueue>(env)));
   exports.Set("Engine", EngineHandle::define(env));
+  exports.Set("ranks", define_ranks(env));
   exports.Set("describe", Napi::Function::New(env, describe));
   exports.Set("gae", Napi::Function::New(env, run_gae));
   exports.Set("linearModules", Napi::Function::New(env, linear_modules));

@@ -1,5 +1,7 @@
 #include "binding/engine_handle.h"
 
+#include "binding/ranks.h"
+
 namespace thoughtloop {
 namespace {
 
@@ -27,7 +29,8 @@ Napi::Function EngineHandle::define(Napi::Env env) {
                       InstanceMethod("backward", &EngineHandle::backward),
                       InstanceMethod("closePass", &EngineHandle::close_pass),
                       InstanceMethod("clearGradients", &EngineHandle::clear_gradients),
-                      InstanceMethod("step", &EngineHandle::step),
+                      InstanceMethod("sumGradients", &EngineHandle::sum_gradients),
+InstanceMethod("step", &EngineHandle::step),
                       InstanceMethod("imagesComputed", &EngineHandle::images_computed),
                       InstanceMethod("tokensComputed", &EngineHandle::tokens_computed)});
 }
@@ -229,6 +232,13 @@ Napi::Value EngineHandle::close_pass(const Napi::CallbackInfo& info) {
 
 Napi::Value EngineHandle::clear_gradients(const Napi::CallbackInfo& info) {
   return run(info.Env(), [](Engine& engine) { engine.clear_gradients(); });
+}
+
+Napi::Value EngineHandle::sum_gradients(const Napi::CallbackInfo& info) {
+  return run(info.Env(), [](Engine& engine) {
+    joined_group().sum(engine.adapter_parameters().grads);
+    joined_group().sum(engine.value_parameters().grads);
+  });
 }
 
 Napi::Value EngineHandle::step(const Napi::CallbackInfo& info) {

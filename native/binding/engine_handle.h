@@ -45,6 +45,7 @@ class EngineHandle : public Napi::ObjectWrap<EngineHandle> {
   Napi::Value backward(const Napi::CallbackInfo& info);
   Napi::Value close_pass(const Napi::CallbackInfo& info);
   Napi::Value clear_gradients(const Napi::CallbackInfo& info);
+  Napi::Value sum_gradients(const Napi::CallbackInfo& info);
   Napi::Value step(const Napi::CallbackInfo& info);
   Napi::Value images_computed(const Napi::CallbackInfo& info);
   Napi::Value tokens_computed(const Napi::CallbackInfo& info);

@@ -1,0 +1,37 @@
+/** Joins the other processes of a job, if a launcher has started any. */
+
+import { isLaunched, readMeeting } from '../config/meeting';
+import { addon, nativeCall } from '../native/addon';
+import { ProcessGroup } from '../native/process-group';
+import { ALONE, type Ranks } from '../native/ranks';
+
+let group: Promise<ProcessGroup> | undefined;
+let isBusy = false;
+
+async function meet(env: NodeJS.ProcessEnv): Promise<ProcessGroup> {
+  const { meeting, localSize } = await readMeeting(env);
+  const { threads } = await nativeCall(addon().describe());
+  const share = env.OMP_NUM_THREADS ? threads : Math.max(1, Math.floor(threads / localSize));
+  return new ProcessGroup(meeting, localSize, share);
+}
+
+/** Once for a process. */
+export function meetRanks(env: NodeJS.ProcessEnv): Promise<ProcessGroup> {
+  group ??= meet(env);
+  return group;
+}
+
+/** A call from within another, as from `onStep`, is that process's own affair. */
+export async function withRanks<Options extends { signal?: AbortSignal }, Result>(
+  options: Options,
+  work: (options: Options & { ranks: Ranks }) => Promise<Result>,
+): Promise<Result> {
+  if (isBusy || !(group || isLaunched(process.env))) return work({ ...options, ranks: ALONE });
+  isBusy = true;
+  try {
+    const ranks = await meetRanks(process.env);
+    return await ranks.run(options.signal, (signal) => work({ ...options, signal, ranks }));
+  } finally {
+    isBusy = false;
+  }
+}

@@ -1,0 +1,40 @@
+#include "engine/gloo_backend.h"
+
+// Enough of Gloo for ProcessGroupGloo's header to compile. That class holds these only by pointer,
+// and all code that uses them is LibTorch's own.
+namespace gloo {
+class Context {
+ public:
+  void setTimeout(std::chrono::milliseconds);
+};
+namespace transport {
+class Device;
+class UnboundBuffer {};
+}  // namespace transport
+namespace rendezvous {
+class Store {
+ public:
+  virtual ~Store();
+  virtual void set(const std::string&, const std::vector<char>&) = 0;
+  virtual std::vector<char> get(const std::string&) = 0;
+  virtual void wait(const std::vector<std::string>&) = 0;
+  virtual void wait(const std::vector<std::string>&, const std::chrono::milliseconds&) = 0;
+};
+}  // namespace rendezvous
+}  // namespace gloo
+
+#define USE_C10D_GLOO
+#include <torch/csrc/distributed/c10d/ProcessGroupGloo.hpp>
+
+namespace thoughtloop {
+
+c10::intrusive_ptr<c10d::Backend> gloo_backend(const c10::intrusive_ptr<c10d::Store>& store,
+                                               const Meeting& meeting) {
+  using Gloo = c10d::ProcessGroupGloo;
+  const auto options = Gloo::Options::create(meeting.longest_silence);
+  options->devices = {meeting.interface.empty() ? Gloo::createDeviceForHostname(meeting.own_address)
+                                                : Gloo::createDeviceForInterface(meeting.interface)};
+  return c10::make_intrusive<Gloo>(store, meeting.rank, meeting.size, options);
+}
+
+}  // namespace thoughtloop

@@ -1,0 +1,38 @@
+#pragma once
+
+#include <ATen/ATen.h>
+
+#include "engine/roster.h"
+
+namespace c10d {
+class Backend;
+}
+
+namespace thoughtloop {
+
+// What the ranks do together, on c10d: Gloo, and NCCL for tensors on a GPU. Every rank must make
+// the same calls in the same order, from the thread that made the group. Any failure is final.
+class ProcessGroup {
+ public:
+  // Waits for the others, and makes this rank's GPU the thread's own. It is never freed, because
+  // that would wait for whatever a dead rank has left unfinished.
+  static ProcessGroup& join(Roster& roster);
+
+  // Each rank's bytes, by rank.
+  std::vector<std::string> all_gather(const std::string& bytes);
+
+  // In place. Every rank gets the same bits.
+  void sum(const at::Tensor& numbers);
+
+ private:
+  explicit ProcessGroup(Roster& roster);
+  std::vector<at::Tensor> gather_alike(const at::Tensor& own);
+  template <typename Start>
+  void run(const Start& start);
+
+  Roster& roster_;
+  c10d::Backend* gloo_;
+  std::optional<c10d::Backend*> nccl_;  // Made on first use. Null in a build without it.
+};
+
+}  // namespace thoughtloop

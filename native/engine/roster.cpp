@@ -1,0 +1,144 @@
+#include "engine/roster.h"
+
+#include <netinet/in.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include <thread>
+#include <torch/csrc/distributed/c10d/PrefixStore.hpp>
+#include <torch/csrc/distributed/c10d/TCPStore.hpp>
+
+namespace thoughtloop {
+namespace {
+
+constexpr std::chrono::milliseconds kBeat{200};
+
+// Left to itself, the store listens on every interface.
+int listen_on_loopback(uint16_t& port) {
+  sockaddr_in address{};
+  address.sin_family = AF_INET;
+  address.sin_port = htons(port);
+  address.sin_addr.s_addr = htonl(INADDR_LOOPBACK);
+  socklen_t size = sizeof address;
+  auto* const generic = reinterpret_cast<sockaddr*>(&address);
+  const int listener = socket(AF_INET, SOCK_STREAM, 0), yes = 1;
+  setsockopt(listener, SOL_SOCKET, SO_REUSEADDR, &yes, sizeof yes);
+  if (bind(listener, generic, size) || listen(listener, SOMAXCONN) ||
+      getsockname(listener, generic, &size)) {
+    const std::string cause = strerror(errno);
+    close(listener);
+    TORCH_CHECK(false, "Cannot listen on port ", port, ": ", cause, ". Choose another MASTER_PORT.");
+  }
+  port = ntohs(address.sin_port);
+  return listener;
+}
+
+}  // namespace
+
+Roster::Roster(Meeting meeting) : meeting_(std::move(meeting)) {
+  if (meeting_.hosts_store && meeting_.loopback_only) listener_ = listen_on_loopback(meeting_.port);
+}
+
+Roster& Roster::start(Meeting meeting) {
+  // Or c10d prints a C++ backtrace for each closed socket.
+  if (!std::getenv("TORCH_CPP_LOG_LEVEL")) FLAGS_caffe2_log_level = 3;
+  auto* const roster = new Roster(std::move(meeting));
+  std::thread([roster] {
+    const Meeting& at = roster->meeting_;
+    const auto lost = [&](const std::string& cause) {
+      roster->fail(c10::str(roster->complete_ ? "Rank 0 has died or cannot be reached"
+                                              : "The ranks could not meet",
+                            " at ", at.host, ":", at.port, " (", cause.substr(0, cause.find('\n')), ")."));
+    };
+    try {
+      roster->store_ = roster->connect(at.hosts_store, at.time_to_arrive);
+      const auto impatient = roster->connect(false, at.longest_silence);
+      roster->call_roll(*impatient);
+      roster->keep_watch(*impatient);
+    } catch (const std::exception& error) {
+      lost(error.what());
+    }
+  }).detach();
+  return *roster;
+}
+
+c10::intrusive_ptr<c10d::Store> Roster::connect(bool hosts, std::chrono::milliseconds timeout) const {
+  // The other server is built on libuv, of which Node has a copy too.
+  const c10d::TCPStoreOptions options{.port = meeting_.port,
+                                      .isServer = hosts,
+                                      .waitWorkers = false,
+                                      .timeout = timeout,
+                                      .masterListenFd = hosts ? listener_ : std::nullopt,
+                                      .useLibUV = false};
+  return c10::make_intrusive<c10d::PrefixStore>(
+      "thoughtloop/" + meeting_.attempt, c10::make_intrusive<c10d::TCPStore>(meeting_.host, options));
+}
+
+void Roster::call_roll(c10d::Store& store) {
+  if (store.add(c10::str("came/", meeting_.rank), 1) > 1)
+    fail(c10::str("Two processes have RANK ", meeting_.rank, "."));
+  const auto size = std::to_string(meeting_.size);
+  if (const auto first = store.compareSet("size", "", size); first != size)
+    fail(c10::str("WORLD_SIZE is ", size, " for one rank and ", first, " for another."));
+  const auto deadline = std::chrono::steady_clock::now() + meeting_.time_to_arrive;
+  for (int rank = 0; rank < meeting_.size && !fault(); exchange_news(store)) {
+    if (store.check({c10::str("came/", rank)})) {
+      ++rank;
+    } else if (std::chrono::steady_clock::now() > deadline) {
+      fail(c10::str("Rank ", rank, " did not come in ", meeting_.time_to_arrive.count() / 1000, " s."));
+    } else {
+      std::this_thread::sleep_for(kBeat / 10);
+    }
+  }
+  complete_ = !fault();
+}
+
+// Each rank listens to the next one's heart. Silence is counted in its own beats, so that a job
+// which was suspended whole does not find itself dead.
+void Roster::keep_watch(c10d::Store& store) {
+  const int next = (meeting_.rank + 1) % meeting_.size;
+  for (int64_t heard = 0, missed = 0; !fault(); std::this_thread::sleep_for(kBeat)) {
+    store.add(c10::str("beats/", meeting_.rank), 1);
+    const int64_t beats = store.add(c10::str("beats/", next), 0);
+    missed = beats == std::exchange(heard, beats) ? missed + 1 : 0;
+    if (missed * kBeat >= meeting_.longest_silence)
+      fail(c10::str("Rank ", next, " has died or cannot be reached: it has been silent for ",
+                    meeting_.longest_silence.count() / 1000, " s."));
+    exchange_news(store);
+  }
+  exchange_news(store);
+}
+
+void Roster::exchange_news(c10d::Store& store) {
+  if (store.add("stop", stop_) > 0) stop_ = true;
+  if (const auto own = fault()) {
+    store.compareSet("fault", "", *own);
+  } else if (store.check({"fault"})) {
+    fail(store.get_to_str("fault"));
+  }
+}
+
+c10::intrusive_ptr<c10d::Store> Roster::store() {
+  wait_for([&] { return complete_.load(); });
+  return store_;
+}
+
+void Roster::wait_for(const std::function<bool()>& done) {
+  using std::chrono::microseconds;
+  for (microseconds pause{20}; !done(); pause = std::min(pause * 5 / 4, microseconds{2000})) {
+    if (const auto cause = fault()) throw std::runtime_error(*cause);
+    std::this_thread::sleep_for(pause);
+  }
+}
+
+void Roster::fail(const std::string& fault) {
+  const std::lock_guard lock(mutex_);
+  if (!fault_) fault_ = fault;
+}
+
+std::optional<std::string> Roster::fault() {
+  const std::lock_guard lock(mutex_);
+  return fault_;
+}
+
+}  // namespace thoughtloop
