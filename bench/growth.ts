@@ -7,7 +7,7 @@
 import { sum } from '../lib/algorithms/statistics';
 import { addon } from '../lib/native/addon';
 import { type BaseModel, openBaseModel } from '../lib/policy/base-model';
-import { describeMachine, gigabytes, MODEL, printTable, runBenchmark } from './machine';
+import { describeMachine, gigabytes, MODEL, median, printTable, runBenchmark } from './machine';
 import { ourSide } from './side';
 import { arithmeticOf, type OurStep, type Shape, workloadOf } from './workload';
 
@@ -17,11 +17,16 @@ const SMALL: Shape = { prompts: [66, 66], replies: 8, replyTokens: 32 };
 /** For a machine's changes of pace. */
 const LEEWAY = 1.1;
 
-/** A large step is its process's first, and the small one its best of four: the ratios are upper bounds. */
-async function tenfold(run: Run, { architecture }: BaseModel): Promise<boolean> {
+/** Each side has warmed up, and a large step is set against the small ones just before and after it. */
+async function tenfold(base: BaseModel, threads: number): Promise<boolean> {
   const work = ({ groups }: OurStep): number =>
-    sum(Object.values(arithmeticOf(architecture, groups)));
-  const small = (await run(SMALL, 4)).sort((a, b) => a.seconds - b.seconds)[0] as OurStep;
+    sum(Object.values(arithmeticOf(base.architecture, groups)));
+  using smallSide = ourSide(await workloadOf(base, SMALL, threads));
+  const small = await smallSide.step();
+  const smallSeconds = async (): Promise<number[]> => [
+    (await smallSide.step()).seconds,
+    (await smallSide.step()).seconds,
+  ];
   const shapes: Record<string, Partial<Shape>> = {
     'rows in a step': { prompts: Array(20).fill(66) },
     'group size': { replies: 80 },
@@ -31,10 +36,12 @@ async function tenfold(run: Run, { architecture }: BaseModel): Promise<boolean> 
   const rows = [['Ten times the', 'Arithmetic', 'Time', 'Peak memory']];
   let met = true;
   for (const [name, changes] of Object.entries(shapes)) {
-    const large = (await run({ ...SMALL, ...changes }, 1))[0] as OurStep;
+    using side = ourSide(await workloadOf(base, { ...SMALL, ...changes }, threads));
+    await side.step();
+    const [before, large, after] = [await smallSeconds(), await side.step(), await smallSeconds()];
     const ratios = [
       work(large) / work(small),
-      large.seconds / small.seconds,
+      large.seconds / median([...before, ...after]),
       large.peakBytes / small.peakBytes,
     ];
     met &&= ratios.every((ratio) => ratio <= LEEWAY * Number(ratios[0]));
@@ -80,7 +87,7 @@ runBenchmark(async () => {
     return steps;
   };
   const parts = {
-    tenfold: () => tenfold(run, base),
+    tenfold: () => tenfold(base, threads),
     steady: () => steady(run),
     budget: () =>
       within(run, { prompts: [1026], replies: 16, replyTokens: 64 }, [3e9, 2e9, 1.7e9, 1.4e9]),

@@ -14,11 +14,16 @@ import { workloadOf } from './workload';
 const SHAPE = { prompts: [66, 66, 66, 66], replies: 8, replyTokens: 32 };
 const [ROUNDS, STEPS] = [2, 4];
 const GOAL = 1.7;
-const REWARD = 'module.exports = ({ reply }) => Buffer.from(reply).reduce((a, b) => a + b, 0) % 1009;';
+const REWARD =
+  'module.exports = ({ reply }) => Buffer.from(reply).reduce((a, b) => a + b, 0) % 1009;';
 
 runBenchmark(async () => {
   console.log(await describeMachine());
-  const { prompts, replies, replyTokens } = await workloadOf(await openBaseModel(MODEL, {}), SHAPE, 1);
+  const { prompts, replies, replyTokens } = await workloadOf(
+    await openBaseModel(MODEL, {}),
+    SHAPE,
+    1,
+  );
   const cwd = fs.mkdtempSync(path.join(os.tmpdir(), 'thoughtloop-bench-'));
   const config = {
     model: MODEL,
@@ -34,13 +39,34 @@ runBenchmark(async () => {
 
   const secondsOn = (ranks: number, round: number): number[] => {
     const out = path.join(cwd, `run-${ranks}-${round}`);
-    const args = [path.join(packageRoot, 'bin/thoughtloop.js'), 'train', 'config.json', '--out', out, '--nproc', String(ranks)];
-    execFileSync(process.execPath, args, { cwd, env: { ...process.env, OMP_NUM_THREADS: '1' }, stdio: ['ignore', 2, 2] });
-    return new Logs(out).read<StepReport>('metrics').slice(1).map(({ seconds }) => seconds);
+    const args = [
+      path.join(packageRoot, 'bin/thoughtloop.js'),
+      'train',
+      'config.json',
+      '--out',
+      out,
+      '--nproc',
+      String(ranks),
+    ];
+    execFileSync(process.execPath, args, {
+      cwd,
+      env: { ...process.env, OMP_NUM_THREADS: '1' },
+      stdio: ['ignore', 2, 2],
+    });
+    return new Logs(out)
+      .read<StepReport>('metrics')
+      .slice(1)
+      .map(({ seconds }) => seconds);
   };
-  const rounds = Array.from({ length: ROUNDS }, (_, round) => ({ one: secondsOn(1, round), two: secondsOn(2, round) }));
+  const rounds = Array.from({ length: ROUNDS }, (_, round) => ({
+    one: secondsOn(1, round),
+    two: secondsOn(2, round),
+  }));
   fs.rmSync(cwd, { recursive: true });
-  const [one, two] = [median(rounds.flatMap(({ one }) => one)), median(rounds.flatMap(({ two }) => two))];
+  const [one, two] = [
+    median(rounds.flatMap(({ one }) => one)),
+    median(rounds.flatMap(({ two }) => two)),
+  ];
   printTable([
     ['One rank', 'Two ranks', 'Speed', 'Goal'],
     [`${one.toFixed(1)} s`, `${two.toFixed(1)} s`, `${(one / two).toFixed(2)}×`, `${GOAL}×`],

@@ -63,12 +63,23 @@ export function requireSame(now: Identity, saved: Identity, folder: string): voi
 }
 
 /** Ranks that were given different jobs would add up gradients that mean nothing together. */
-export async function requireAgreement(settings: Settings, ranks: Ranks, identity: Identity = {}): Promise<void> {
+export async function requireAgreement(
+  settings: Settings,
+  ranks: Ranks,
+  identity: Identity = {},
+): Promise<void> {
   if (ranks.size === 1) return;
   const { out, device, memoryBudget, ...shared } = settings;
-  const digests = Object.entries(shared).map(([key, value]) => [key, digestOfAll([canonicalJson(value)])]);
+  const digests = Object.entries(shared).map(([key, value]) => [
+    key,
+    digestOfAll([canonicalJson(value)]),
+  ]);
   const all = await ranks.allGather<Identity>({ ...Object.fromEntries(digests), ...identity });
-  const differing = new Set(all.flatMap(Object.keys).filter((key) => all.some((each) => each[key] !== all[0]?.[key])));
+  const differing = new Set(
+    all.flatMap(Object.keys).filter((key) => all.some((each) => each[key] !== all[0]?.[key])),
+  );
   if (differing.size > 0)
-    throw new InputError(`The ranks differ in ${[...differing].join(', ')}. Give each the same command and files.`);
+    throw new InputError(
+      `The ranks differ in ${[...differing].join(', ')}. Give each the same command and files.`,
+    );
 }

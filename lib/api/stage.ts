@@ -108,7 +108,10 @@ async function runSteps(
     result.steps = report.step;
     result.seconds += report.seconds;
     // The episodes of sft are the data file's rows.
-    const own = settings.algorithm.name === 'sft' ? [] : await episodeRecords(report.step, episodes, trainer.policy);
+    const own =
+      settings.algorithm.name === 'sft'
+        ? []
+        : await episodeRecords(report.step, episodes, trainer.policy);
     const records = await ranks.inOrder(own, (index) => episodes[index]?.slot);
     if (ranks.leads && records.length > 0) logs.append('episodes', records);
     if (ranks.leads) logs.append('metrics', [report]);
@@ -188,7 +191,8 @@ export async function trainStage(
       await keeper.save();
       if (result.steps > 0 && ranks.leads) await trainer.policy.saveAdapter(run.adapter);
     };
-    const isStop = (error: unknown): boolean => signal?.aborted === true && error === signal.reason && !ranks.failed();
+    const isStop = (error: unknown): boolean =>
+      signal?.aborted === true && error === signal.reason && !ranks.failed();
     const steps = (): Promise<void> =>
       runSteps(trainer, settings, run, keeper, result, options).catch((error) => {
         // Not thrown on, so that a failure to save is what the caller hears of.

@@ -44,7 +44,9 @@ async function trainAndMerge(
   run: RunWriter,
   options: TrainOptions,
 ): Promise<Finished> {
-  const earlier = (await run.ranks.fromLeader(() => run.readMerge())) as Required<Finished> | undefined;
+  const earlier = (await run.ranks.fromLeader(() => run.readMerge())) as
+    | Required<Finished>
+    | undefined;
   if (earlier)
     return {
       ...earlier,
@@ -58,7 +60,11 @@ async function trainAndMerge(
   const { dtype } = await choosePlacement(next.settings);
   const merged = await run.ranks.fromLeader(async () => {
     fs.rmSync(run.merged, { recursive: true, force: true });
-    const merged = await mergeRun(run.folder, { ...options, out: run.merged, dtype }, next.settings.quantization);
+    const merged = await mergeRun(
+      run.folder,
+      { ...options, out: run.merged, dtype },
+      next.settings.quantization,
+    );
     run.writeJson('merge', { ...result, merged });
     return merged;
   });
@@ -113,7 +119,10 @@ export async function train(
   return withRanks(checked, (shared) => trainOn(config, shared));
 }
 
-async function trainOn(config: Config | string, options: TrainOptions & { ranks: Ranks; resume: boolean }): Promise<TrainResult> {
+async function trainOn(
+  config: Config | string,
+  options: TrainOptions & { ranks: Ranks; resume: boolean },
+): Promise<TrainResult> {
   const { stages, seeds } = loadPlan(config, options.overrides);
   for (const { settings } of stages) requireTask(settings);
   const out = options.out ?? stages[0]?.settings.out;

@@ -15,9 +15,17 @@ export async function evalCommand(
 ): Promise<Output> {
   const overrides = parseOverrides(args);
   progress.status(`Evaluating ${source}`);
-  const policy = policyFile === undefined ? undefined : await importFunction<ScriptedPolicy>('--policy', resolvePath(policyFile));
+  const policy =
+    policyFile === undefined
+      ? undefined
+      : await importFunction<ScriptedPolicy>('--policy', resolvePath(policyFile));
   const result = await withProcesses(nproc, () =>
-    evaluate(source, { overrides, policy, signal, onDownload: (download) => progress.download(download) }),
+    evaluate(source, {
+      overrides,
+      policy,
+      signal,
+      onDownload: (download) => progress.download(download),
+    }),
   );
   const best = Object.entries(result.passAtK).map(
     ([k, value]) => `${result.successRate === undefined ? 'max' : 'pass'}@${k} ${value.toFixed(3)}`,

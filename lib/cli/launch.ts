@@ -11,9 +11,13 @@ import { EXIT } from './command';
 const SECONDS_TO_LEAVE = 10;
 
 /** Rank 0 speaks for such a rank, and also of its failure. */
-export const isStartedByLeader = (): boolean => Boolean(process.env.THOUGHTLOOP_LEADER && process.send);
+export const isStartedByLeader = (): boolean =>
+  Boolean(process.env.THOUGHTLOOP_LEADER && process.send);
 
-export async function withProcesses<Result>(count: number, work: () => Promise<Result>): Promise<Result> {
+export async function withProcesses<Result>(
+  count: number,
+  work: () => Promise<Result>,
+): Promise<Result> {
   if (isStartedByLeader()) {
     // It has nothing to save, so it need not outlive rank 0.
     if (!process.connected) process.exit(EXIT.failed);
@@ -22,7 +26,9 @@ export async function withProcesses<Result>(count: number, work: () => Promise<R
   }
   if (count === 1) return work();
   if (isLaunched(process.env))
-    throw new InputError('WORLD_SIZE is set, so a launcher has started the ranks. Leave out --nproc.');
+    throw new InputError(
+      'WORLD_SIZE is set, so a launcher has started the ranks. Leave out --nproc.',
+    );
   process.env.NCCL_SOCKET_IFNAME ??= 'lo';
   const variables = (rank: number, port: number): NodeJS.ProcessEnv => ({
     ...process.env,
@@ -39,11 +45,15 @@ export async function withProcesses<Result>(count: number, work: () => Promise<R
   const group = await meetRanks(variables(0, 0));
   const others = Array.from({ length: count - 1 }, (_, index) => {
     const rank = index + 1;
-    const child = fork(process.argv[1] as string, process.argv.slice(2), { env: variables(rank, group.port), stdio: ['ignore', 2, 2, 'ipc'] });
+    const child = fork(process.argv[1] as string, process.argv.slice(2), {
+      env: variables(rank, group.port),
+      stdio: ['ignore', 2, 2, 'ipc'],
+    });
     child.unref();
     child.channel?.unref();
     const ended = once(child, 'exit').then(
-      ([code, signal]) => code === 0 || group.fail(`Rank ${rank} has ended with ${signal ?? `exit code ${code}`}.`),
+      ([code, signal]) =>
+        code === 0 || group.fail(`Rank ${rank} has ended with ${signal ?? `exit code ${code}`}.`),
       (error) => group.fail(`Rank ${rank} could not start: ${error.message}.`),
     );
     return { child, ended };
@@ -51,8 +61,10 @@ export async function withProcesses<Result>(count: number, work: () => Promise<R
   try {
     return await work();
   } finally {
-    await withinSeconds(SECONDS_TO_LEAVE, Promise.all(others.map(({ ended }) => ended))).catch(() => {
-      for (const { child } of others) child.kill('SIGKILL');
-    });
+    await withinSeconds(SECONDS_TO_LEAVE, Promise.all(others.map(({ ended }) => ended))).catch(
+      () => {
+        for (const { child } of others) child.kill('SIGKILL');
+      },
+    );
   }
 }

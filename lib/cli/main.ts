@@ -41,7 +41,8 @@ const isFollower = (): boolean => isLaunched(process.env) && Number(process.env.
 function defineProgram(context: Context): Command {
   const print = ({ text, json, exitCode = 0 }: Output, options: { json?: boolean }): void => {
     context.progress.clear();
-    if (!isFollower()) process.stdout.write(`${options.json ? JSON.stringify(json) : printable(text)}\n`);
+    if (!isFollower())
+      process.stdout.write(`${options.json ? JSON.stringify(json) : printable(text)}\n`);
     process.exitCode = exitCode;
   };
   const { version } = readJson(path.join(packageRoot, 'package.json')) as { version: string };
@@ -57,7 +58,12 @@ function defineProgram(context: Context): Command {
     'config keys to change, such as optimizer.learningRate=3e-4',
   ] as const;
 
-  const nproc = ['--nproc <count>', 'processes on this host, such as one for each GPU', parseProcesses, 1] as const;
+  const nproc = [
+    '--nproc <count>',
+    'processes on this host, such as one for each GPU',
+    parseProcesses,
+    1,
+  ] as const;
 
   command('init', 'Write a small project that trains as it stands.')
     .argument('[folder]', 'where to write it', '.')

@@ -82,7 +82,9 @@ export async function trainCommand(
       for (const fault of stage.faults) progress.note(`Passing over a checkpoint: ${fault}.`);
       if (stage.resumedAt > 0) progress.note(`Resuming after step ${stage.resumedAt}.`);
       if (stage.idleRanks > 0)
-        progress.note(`${stage.idleRanks} of the ranks will have nothing to train on. Raise tasksPerStep.`);
+        progress.note(
+          `${stage.idleRanks} of the ranks will have nothing to train on. Raise tasksPerStep.`,
+        );
       const seed = several ? `Seed ${stage.seed}. ` : '';
       if (stage.name || seed)
         progress.note(

@@ -13,7 +13,11 @@ export const LOOPBACK = '127.0.0.1';
 const SECONDS_TO_ARRIVE = 600;
 
 const whole = (least: number, most: number): z.ZodType<number> =>
-  z.string().regex(/^\d+$/, 'must be a whole number').transform(Number).pipe(z.int().min(least).max(most));
+  z
+    .string()
+    .regex(/^\d+$/, 'must be a whole number')
+    .transform(Number)
+    .pipe(z.int().min(least).max(most));
 
 const variables = z
   .object({
@@ -29,9 +33,13 @@ const variables = z
     THOUGHTLOOP_SILENCE_SECONDS: whole(1, 86_400).default(30),
   })
   .refine(({ RANK, WORLD_SIZE }) => RANK < WORLD_SIZE, rule('must be below WORLD_SIZE', 'RANK'))
-  .refine(({ LOCAL_RANK, WORLD_SIZE }) => LOCAL_RANK < WORLD_SIZE, rule('must be below WORLD_SIZE', 'LOCAL_RANK'));
+  .refine(
+    ({ LOCAL_RANK, WORLD_SIZE }) => LOCAL_RANK < WORLD_SIZE,
+    rule('must be below WORLD_SIZE', 'LOCAL_RANK'),
+  );
 
-export const isLaunched = ({ WORLD_SIZE }: NodeJS.ProcessEnv): boolean => Boolean(WORLD_SIZE) && WORLD_SIZE !== '1';
+export const isLaunched = ({ WORLD_SIZE }: NodeJS.ProcessEnv): boolean =>
+  Boolean(WORLD_SIZE) && WORLD_SIZE !== '1';
 
 /** The one that the system would send from. Nothing is sent. A host's own name often means loopback. */
 async function addressFacing(host: string): Promise<string> {
@@ -46,7 +54,9 @@ async function addressFacing(host: string): Promise<string> {
   }
 }
 
-export async function readMeeting(env: NodeJS.ProcessEnv): Promise<{ meeting: Meeting; localSize: number }> {
+export async function readMeeting(
+  env: NodeJS.ProcessEnv,
+): Promise<{ meeting: Meeting; localSize: number }> {
   const given = validate(variables, env, 'The environment');
   const loopbackOnly = [LOOPBACK, 'localhost'].includes(given.MASTER_ADDR);
   const host = loopbackOnly ? LOOPBACK : given.MASTER_ADDR;

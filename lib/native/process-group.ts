@@ -13,7 +13,10 @@ const MS_BETWEEN_LOOKS = 100;
 /** For a fault to reach the others while rank 0, which has the store, still lives. */
 const MS_TO_SPREAD = 1000;
 
-export const STOP_FROM_ELSEWHERE: Error = new DOMException('Another rank was told to stop.', 'AbortError');
+export const STOP_FROM_ELSEWHERE: Error = new DOMException(
+  'Another rank was told to stop.',
+  'AbortError',
+);
 
 /** Several ranks. What stops or fails one of them stops or fails them all, for good. */
 export class ProcessGroup extends Ranks {
@@ -48,20 +51,28 @@ export class ProcessGroup extends Ranks {
   }
 
   /** `work` gets a signal that aborts when any rank's does, or when one fails. */
-  async run<Result>(own: AbortSignal | undefined, work: (signal: AbortSignal) => Promise<Result>): Promise<Result> {
+  async run<Result>(
+    own: AbortSignal | undefined,
+    work: (signal: AbortSignal) => Promise<Result>,
+  ): Promise<Result> {
     const { signal } = this.#ended;
     const looking = setInterval(() => this.#look(), MS_BETWEEN_LOOKS).unref();
-    using _ = own && addAbortListener(own, () => {
-      if (!signal.aborted) this.#stop = own.reason;
-      this.#native.requestStop();
-      this.#look();
-    });
+    using _ =
+      own &&
+      addAbortListener(own, () => {
+        if (!signal.aborted) this.#stop = own.reason;
+        this.#native.requestStop();
+        this.#look();
+      });
     try {
       await unlessAborted(this.#joined, signal);
       const result = await work(signal);
       // A rank that has stopped early must not be waited for.
       if (signal.aborted) await this.#leave(signal.reason);
-      else await this.allGather('done').catch((error) => { if (error !== this.#stop) throw error; });
+      else
+        await this.allGather('done').catch((error) => {
+          if (error !== this.#stop) throw error;
+        });
       return result;
     } catch (error) {
       await this.#leave(error);
@@ -80,7 +91,9 @@ export class ProcessGroup extends Ranks {
   #look(): void {
     const { stop, fault } = this.#native.news();
     if (fault && !fault.startsWith(STOPPED)) {
-      this.#failure ??= fault.startsWith(BAD_INPUT) ? new InputError(fault.slice(BAD_INPUT.length)) : new Error(fault);
+      this.#failure ??= fault.startsWith(BAD_INPUT)
+        ? new InputError(fault.slice(BAD_INPUT.length))
+        : new Error(fault);
       this.#ended.abort(this.#failure);
     } else if (stop || fault) this.#ended.abort(this.#stop);
   }

@@ -39,14 +39,23 @@ export class Ranks {
   async allReduce<Key extends string>(numbers: Record<Key, number>): Promise<Record<Key, number>> {
     const sums: Record<string, number> = {};
     for (const each of await this.allGather(numbers))
-      for (const [key, number] of Object.entries<number>(each)) sums[key] = (sums[key] ?? 0) + number;
+      for (const [key, number] of Object.entries<number>(each))
+        sums[key] = (sums[key] ?? 0) + number;
     return sums as Record<Key, number>;
   }
 
   /** Every rank's items, in the order in which one process would have had them. */
-  async inOrder<Item>(items: readonly Item[], slotOf: (index: number) => number | undefined): Promise<Item[]> {
-    const all = await this.allGather(items.map((item, index) => ({ item, slot: slotOf(index) ?? 0 })));
-    return all.flat().sort((a, b) => a.slot - b.slot).map(({ item }) => item);
+  async inOrder<Item>(
+    items: readonly Item[],
+    slotOf: (index: number) => number | undefined,
+  ): Promise<Item[]> {
+    const all = await this.allGather(
+      items.map((item, index) => ({ item, slot: slotOf(index) ?? 0 })),
+    );
+    return all
+      .flat()
+      .sort((a, b) => a.slot - b.slot)
+      .map(({ item }) => item);
   }
 
   /** Only the leader does the work. All wait for it, and get its result. */

@@ -59,7 +59,11 @@ export class Collector {
     const { rollouts, startsTaken } = this;
     const slots = [...this.standing.keys()];
     const own = await Promise.all([...this.standing.values()].map(bookmarkOf));
-    return { rollouts, startsTaken, standing: await this.worker.ranks.inOrder(own, (index) => slots[index]) };
+    return {
+      rollouts,
+      startsTaken,
+      standing: await this.worker.ranks.inOrder(own, (index) => slots[index]),
+    };
   }
 
   /** For a collector that has not yet collected. */
@@ -70,10 +74,14 @@ export class Collector {
     this.rollouts = rollouts;
     while (this.startsTaken < startsTaken) this.nextStart();
     const actor = modelActor(this.policy, this.settings.sampling);
-    await concurrently(await this.players(standing.length), abort, async ([slot, player], _, signal) => {
-      const bookmark = standing[slot];
-      if (bookmark) await returnTo(bookmark, player, actor, signal);
-    });
+    await concurrently(
+      await this.players(standing.length),
+      abort,
+      async ([slot, player], _, signal) => {
+        const bookmark = standing[slot];
+        if (bookmark) await returnTo(bookmark, player, actor, signal);
+      },
+    );
   }
 
   private async players(slots: number): Promise<[slot: number, Player][]> {
@@ -98,7 +106,10 @@ export class Collector {
     return Promise.all(
       rows
         .filter(({ slot }) => ranks.owns(slot))
-        .map(async ({ slot, row }) => ({ ...(await demonstration(this.policy.base, task, row)), slot })),
+        .map(async ({ slot, row }) => ({
+          ...(await demonstration(this.policy.base, task, row)),
+          slot,
+        })),
     );
   }
 
@@ -121,12 +132,20 @@ export class Collector {
           deriveSeed('reply', seed, rollout, group, member, step);
         return { group, start: this.nextStart(), size, seedAt };
       });
-      const groups = await this.worker.playGroups(plans, { actor, atOnce: Infinity, signal }, (all) =>
-        roundsLeft > 0 && isFlatGroup(all) ? all.map((episode): Episode => ({ dropped: 'flat', ...episode })) : all,
+      const groups = await this.worker.playGroups(
+        plans,
+        { actor, atOnce: Infinity, signal },
+        (all) =>
+          roundsLeft > 0 && isFlatGroup(all)
+            ? all.map((episode): Episode => ({ dropped: 'flat', ...episode }))
+            : all,
       );
       own.push(...groups);
       const round = await this.worker.ranks.inOrder(
-        groups.map((group) => ({ flat: isFlatGroup(group), errors: group.map(({ error }) => ({ error })) })),
+        groups.map((group) => ({
+          flat: isFlatGroup(group),
+          errors: group.map(({ error }) => ({ error })),
+        })),
         (index) => groups[index]?.[0]?.slot,
       );
       judged.push(...round);

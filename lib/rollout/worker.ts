@@ -41,7 +41,11 @@ export class RolloutWorker {
   }
 
   /** Loads the rewards, so that a broken one is known before the model loads. */
-  static async start(task: Task, settings: Settings, { signal, ranks = ALONE }: { signal?: AbortSignal; ranks?: Ranks }): Promise<RolloutWorker> {
+  static async start(
+    task: Task,
+    settings: Settings,
+    { signal, ranks = ALONE }: { signal?: AbortSignal; ranks?: Ranks },
+  ): Promise<RolloutWorker> {
     return new RolloutWorker(
       task,
       settings,

@@ -107,7 +107,9 @@ export class RunWriter {
     if (!ranks.leads) {
       const held = await ranks.fromLeader(() => folder);
       if (!fs.existsSync(held))
-        throw new InputError(`It cannot see the run folder ${held}. Put --out on a file system that all hosts share.`);
+        throw new InputError(
+          `It cannot see the run folder ${held}. Put --out on a file system that all hosts share.`,
+        );
       return work(new RunWriter(held, resume, ranks, root === folder ? held : root));
     }
     let madeFolder: boolean;
@@ -136,11 +138,20 @@ export class RunWriter {
   }
 
   withStage<Result>(name: string, work: Work<Result>): Promise<Result> {
-    return RunWriter.holding(this.at(path.join(STAGES, name)), { resume: this.resume, ranks: this.ranks }, work, this.folder);
+    return RunWriter.holding(
+      this.at(path.join(STAGES, name)),
+      { resume: this.resume, ranks: this.ranks },
+      work,
+      this.folder,
+    );
   }
 
   withSeed<Result>(seed: number, work: Work<Result>): Promise<Result> {
-    return RunWriter.holding(this.at(`${SEED}${seed}`), { resume: this.resume, ranks: this.ranks }, work);
+    return RunWriter.holding(
+      this.at(`${SEED}${seed}`),
+      { resume: this.resume, ranks: this.ranks },
+      work,
+    );
   }
 
   writeJson(name: 'summary' | 'merge', value: object): void {

@@ -52,7 +52,10 @@ async function byCritic(
 /** Every token is as good as any other. */
 function byImitation(episodes: readonly Episode[]): RolloutBuffer {
   const buffer = new RolloutBuffer(
-    episodes.map(({ steps, slot }) => ({ slot, transitions: steps.map((step) => wholeStep(step, 1)) })),
+    episodes.map(({ steps, slot }) => ({
+      slot,
+      transitions: steps.map((step) => wholeStep(step, 1)),
+    })),
   );
   buffer.tokens.advantages.fill(1);
   return buffer;
@@ -87,8 +90,14 @@ export async function estimateAdvantages(
 }
 
 /** The map that gives these advantages mean 0 and standard deviation 1. A lone one is left alone. */
-export async function normaliser(advantages: Float64Array, ranks: Ranks = ALONE): Promise<(advantage: number) => number> {
-  const { count, total } = await ranks.allReduce({ count: advantages.length, total: sum(advantages) });
+export async function normaliser(
+  advantages: Float64Array,
+  ranks: Ranks = ALONE,
+): Promise<(advantage: number) => number> {
+  const { count, total } = await ranks.allReduce({
+    count: advantages.length,
+    total: sum(advantages),
+  });
   if (count < 2) return (advantage) => advantage;
   const mean = total / count;
   const { squares } = await ranks.allReduce({

@@ -3,17 +3,37 @@ import { metricOf } from '../rollout/settle';
 import type { Episode } from '../types/episode';
 
 /** What reports need of an episode. It is far smaller, so it can be kept, and sent to other ranks. */
-export interface Digest extends Pick<Episode, 'outcome' | 'scores' | 'error' | 'endReason' | 'group' | 'terminated' | 'dropped'> {
+export interface Digest
+  extends Pick<
+    Episode,
+    'outcome' | 'scores' | 'error' | 'endReason' | 'group' | 'terminated' | 'dropped'
+  > {
   /** Those that are valid. */
   metrics: Record<string, number>;
   /** `entropy` is the sum over the reply's tokens. */
   steps: { reward: number; tokens: number; entropy: number; cutOff: boolean; cluster?: number }[];
 }
 
-export function digest({ steps, result, outcome, scores, error, endReason, group, terminated, dropped }: Episode): Digest {
+export function digest({
+  steps,
+  result,
+  outcome,
+  scores,
+  error,
+  endReason,
+  group,
+  terminated,
+  dropped,
+}: Episode): Digest {
   const metrics = Object.keys(result?.metrics ?? {}).map((name) => [name, metricOf(result, name)]);
   return {
-    outcome, scores, error, endReason, group, terminated, dropped,
+    outcome,
+    scores,
+    error,
+    endReason,
+    group,
+    terminated,
+    dropped,
     metrics: Object.fromEntries(metrics.filter(([, score]) => score !== undefined)),
     steps: steps.map(({ reward, sample, credit }) => ({
       reward,

@@ -122,7 +122,9 @@ async function validationLoss(
   settings: Settings,
   signal?: AbortSignal,
 ): Promise<number> {
-  const rows = evaluationStarts(task.data, settings.evaluation.tasks).map(({ row }) => row as Row).filter((_, slot) => ranks.owns(slot));
+  const rows = evaluationStarts(task.data, settings.evaluation.tasks)
+    .map(({ row }) => row as Row)
+    .filter((_, slot) => ranks.owns(slot));
   let [total, tokens] = [0, 0];
   for (let first = 0; first < rows.length; first += ROWS_SCORED_AT_ONCE) {
     signal?.throwIfAborted();

@@ -12,7 +12,10 @@ import type { Credit, Episode, EpisodeStep } from '../types/episode';
 import { blaming, InputError } from '../types/errors';
 import type { AdvantageFunction, Member } from '../types/plug-ins';
 
-export function groupsOf<Item extends Pick<Episode, 'group'>>(episodes: readonly Item[], { groupSize }: GroupSettings): Item[][] {
+export function groupsOf<Item extends Pick<Episode, 'group'>>(
+  episodes: readonly Item[],
+  { groupSize }: GroupSettings,
+): Item[][] {
   const numbered = episodes.filter(({ group }) => group !== undefined).length;
   if (numbered < episodes.length && (numbered > 0 || episodes.length % groupSize !== 0)) {
     throw new InputError(
@@ -93,7 +96,10 @@ export async function byGroups(
     }
   }
   const buffer = new RolloutBuffer(
-    trained.map(({ step, slot }) => ({ slot, transitions: [wholeStep(step, algorithm.thoughtWeight)] })),
+    trained.map(({ step, slot }) => ({
+      slot,
+      transitions: [wholeStep(step, algorithm.thoughtWeight)],
+    })),
     credits,
   );
   for (const [index, { credit }] of trained.entries())

@@ -53,7 +53,9 @@ async function rehearseStage(settings: Settings, options: FetchOptions): Promise
   requireExploring(settings);
   await withPlugIns(settings);
   const placement = await choosePlacement(settings);
-  const worker = await RolloutWorker.start(await loadTask(settings), settings, { signal: options.signal });
+  const worker = await RolloutWorker.start(await loadTask(settings), settings, {
+    signal: options.signal,
+  });
   const check = async (): Promise<void> => {
     // A merged model is not quantised, whatever this one is.
     const { base, promptTokens } = await openChecked(
@@ -94,6 +96,10 @@ export async function loadPolicy(
     dtype,
     device,
     adapter: adapter.from,
-    limitsFor: (weights, placement) => planMemory(job, weights, placement, { ...settings, tasksPerStep: Math.ceil(settings.tasksPerStep / ranks.size) }),
+    limitsFor: (weights, placement) =>
+      planMemory(job, weights, placement, {
+        ...settings,
+        tasksPerStep: Math.ceil(settings.tasksPerStep / ranks.size),
+      }),
   });
 }

@@ -98,9 +98,7 @@ export function describeJudgements(episodes: readonly Digest[]): Judgements {
 
 function describeGroups(groups: readonly Digest[][]): Partial<RolloutReport> {
   const sizes = groups.flatMap((group) => {
-    const clusters = group.flatMap(({ steps }) =>
-      steps.flatMap(({ cluster }) => cluster ?? []),
-    );
+    const clusters = group.flatMap(({ steps }) => steps.flatMap(({ cluster }) => cluster ?? []));
     return [...groupBy(clusters, (cluster) => cluster).values()].map(({ length }) => length);
   });
   const lone = sizes.filter((size) => size === 1).length;

@@ -75,8 +75,7 @@ export class Trainer implements AsyncDisposable {
     requireExploring(given);
     const settings = await withPlugIns(given);
     const worker =
-      settings.task &&
-      (await RolloutWorker.start(await loadTask(settings), settings, options));
+      settings.task && (await RolloutWorker.start(await loadTask(settings), settings, options));
     let policy: Policy | undefined;
     try {
       policy = await loadPolicy(settings, worker?.task, { ...options, trains: true });
@@ -132,7 +131,12 @@ export class Trainer implements AsyncDisposable {
       if (ranks === ALONE) checkEpisodes(played, settings);
       const buffer = await estimateAdvantages(this.policy, played, settings);
       const when = { step: this.#steps, steps: this.plannedSteps };
-      const learnt = await update(this.policy, buffer, settings, { ...when, ranks, signal, onChange });
+      const learnt = await update(this.policy, buffer, settings, {
+        ...when,
+        ranks,
+        signal,
+        onChange,
+      });
 
       const episodes = played.map((episode) => ({
         ...episode,

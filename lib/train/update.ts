@@ -86,7 +86,10 @@ export async function update(
   const attempts: Attempt[] = [];
   for (const indices of await ownMinibatches(buffer, settings, step, ranks)) {
     // Once the weights have changed, the update is finished: half a step could not be resumed.
-    const report = await differentiate(policy, buffer, indices, settings, { ranks, signal: attempts.length > 0 ? undefined : signal });
+    const report = await differentiate(policy, buffer, indices, settings, {
+      ranks,
+      signal: attempts.length > 0 ? undefined : signal,
+    });
     // With no gradient, a step would only replay the optimiser's momentum.
     if (report.sequences === 0) continue;
     // The first minibatch is taken in any case: whatever gap it shows is not this update's doing.

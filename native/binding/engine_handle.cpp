@@ -30,7 +30,7 @@ Napi::Function EngineHandle::define(Napi::Env env) {
                       InstanceMethod("closePass", &EngineHandle::close_pass),
                       InstanceMethod("clearGradients", &EngineHandle::clear_gradients),
                       InstanceMethod("sumGradients", &EngineHandle::sum_gradients),
-InstanceMethod("step", &EngineHandle::step),
+                      InstanceMethod("step", &EngineHandle::step),
                       InstanceMethod("imagesComputed", &EngineHandle::images_computed),
                       InstanceMethod("tokensComputed", &EngineHandle::tokens_computed)});
 }

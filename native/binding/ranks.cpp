@@ -49,22 +49,24 @@ Napi::Value meet(const Napi::CallbackInfo& info) {
 Napi::Value join(const Napi::CallbackInfo& info) {
   const Argument threads(info[0], "threads");
   threads.expect(threads.count() >= 1 && threads.count() <= 4096, "from 1 to 4096");
-  return queue_of(info.Env())->submit(info.Env(), [all = &roster(info.Env()), count = threads.count()] {
-    at::set_num_threads(static_cast<int>(count));
-    if (!the_group) the_group = &ProcessGroup::join(*all);
-    return ToJs{};
-  });
+  return queue_of(info.Env())
+      ->submit(info.Env(), [all = &roster(info.Env()), count = threads.count()] {
+        at::set_num_threads(static_cast<int>(count));
+        if (!the_group) the_group = &ProcessGroup::join(*all);
+        return ToJs{};
+      });
 }
 
 Napi::Value all_gather(const Napi::CallbackInfo& info) {
-  return queue_of(info.Env())->submit(info.Env(), [own = Argument(info[0], "bytes").bytes<char>()]() -> ToJs {
-    return [all = joined_group().all_gather({own.begin(), own.end()})](Napi::Env env) {
-      auto buffers = Napi::Array::New(env);
-      for (const auto& each : all)
-        buffers.Set(buffers.Length(), Napi::Buffer<char>::Copy(env, each.data(), each.size()));
-      return buffers;
-    };
-  });
+  return queue_of(info.Env())
+      ->submit(info.Env(), [own = Argument(info[0], "bytes").bytes<char>()]() -> ToJs {
+        return [all = joined_group().all_gather({own.begin(), own.end()})](Napi::Env env) {
+          auto buffers = Napi::Array::New(env);
+          for (const auto& each : all)
+            buffers.Set(buffers.Length(), Napi::Buffer<char>::Copy(env, each.data(), each.size()));
+          return buffers;
+        };
+      });
 }
 
 Napi::Value news(const Napi::CallbackInfo& info) {
@@ -76,7 +78,9 @@ Napi::Value news(const Napi::CallbackInfo& info) {
 
 void request_stop(const Napi::CallbackInfo& info) { roster(info.Env()).request_stop(); }
 
-void fail(const Napi::CallbackInfo& info) { roster(info.Env()).fail(Argument(info[0], "fault").text()); }
+void fail(const Napi::CallbackInfo& info) {
+  roster(info.Env()).fail(Argument(info[0], "fault").text());
+}
 
 }  // namespace
 

@@ -32,8 +32,9 @@ c10::intrusive_ptr<c10d::Backend> gloo_backend(const c10::intrusive_ptr<c10d::St
                                                const Meeting& meeting) {
   using Gloo = c10d::ProcessGroupGloo;
   const auto options = Gloo::Options::create(meeting.longest_silence);
-  options->devices = {meeting.interface.empty() ? Gloo::createDeviceForHostname(meeting.own_address)
-                                                : Gloo::createDeviceForInterface(meeting.interface)};
+  options->devices = {meeting.interface.empty()
+                          ? Gloo::createDeviceForHostname(meeting.own_address)
+                          : Gloo::createDeviceForInterface(meeting.interface)};
   return c10::make_intrusive<Gloo>(store, meeting.rank, meeting.size, options);
 }
 

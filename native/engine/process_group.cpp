@@ -42,7 +42,8 @@ void ProcessGroup::run(const Start& start) {
     // A closed socket does not say why. The roster may soon know.
     if (!roster_.fault()) std::this_thread::sleep_for(kTimeForNews);
     const std::string cause = error.what();
-    roster_.fail("A rank has died or cannot be reached (" + cause.substr(0, cause.find('\n')) + ").");
+    roster_.fail("A rank has died or cannot be reached (" + cause.substr(0, cause.find('\n')) +
+                 ").");
     if (nccl_ && *nccl_) (*nccl_)->abort();
     throw std::runtime_error(*roster_.fault());
   }
@@ -51,7 +52,8 @@ void ProcessGroup::run(const Start& start) {
 std::vector<at::Tensor> ProcessGroup::gather_alike(const at::Tensor& own) {
   std::vector<at::Tensor> inputs{own};
   std::vector<std::vector<at::Tensor>> outputs(1);
-  for (int rank = 0; rank < roster_.meeting().size; ++rank) outputs[0].push_back(at::empty_like(own));
+  for (int rank = 0; rank < roster_.meeting().size; ++rank)
+    outputs[0].push_back(at::empty_like(own));
   run([&] { return gloo_->allgather(outputs, inputs); });
   return outputs[0];
 }
@@ -62,7 +64,8 @@ std::vector<std::string> ProcessGroup::all_gather(const std::string& bytes) {
   std::ranges::copy(bytes, padded.data_ptr<uint8_t>());
   std::vector<std::string> all;
   for (const auto& each : gather_alike(padded))
-    all.emplace_back(static_cast<const char*>(each.data_ptr()), sizes[std::ssize(all)].item<int64_t>());
+    all.emplace_back(static_cast<const char*>(each.data_ptr()),
+                     sizes[std::ssize(all)].item<int64_t>());
   return all;
 }
 
@@ -71,7 +74,8 @@ void ProcessGroup::sum(const at::Tensor& numbers) {
   std::vector<at::Tensor> tensors{numbers};
   run([&] {
     if (numbers.is_cuda() && !nccl_)
-      nccl_ = nccl_backend(part_of(roster_, "nccl"), meeting.rank, meeting.size, kLongestWait).release();
+      nccl_ = nccl_backend(part_of(roster_, "nccl"), meeting.rank, meeting.size, kLongestWait)
+                  .release();
     return (numbers.is_cuda() && *nccl_ ? *nccl_ : gloo_)->allreduce(tensors);
   });
 }

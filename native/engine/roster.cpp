@@ -27,7 +27,8 @@ int listen_on_loopback(uint16_t& port) {
       getsockname(listener, generic, &size)) {
     const std::string cause = strerror(errno);
     close(listener);
-    TORCH_CHECK(false, "Cannot listen on port ", port, ": ", cause, ". Choose another MASTER_PORT.");
+    TORCH_CHECK(false, "Cannot listen on port ", port, ": ", cause,
+                ". Choose another MASTER_PORT.");
   }
   port = ntohs(address.sin_port);
   return listener;
@@ -46,9 +47,9 @@ Roster& Roster::start(Meeting meeting) {
   std::thread([roster] {
     const Meeting& at = roster->meeting_;
     const auto lost = [&](const std::string& cause) {
-      roster->fail(c10::str(roster->complete_ ? "Rank 0 has died or cannot be reached"
-                                              : "The ranks could not meet",
-                            " at ", at.host, ":", at.port, " (", cause.substr(0, cause.find('\n')), ")."));
+      roster->fail(c10::str(
+          roster->complete_ ? "Rank 0 has died or cannot be reached" : "The ranks could not meet",
+          " at ", at.host, ":", at.port, " (", cause.substr(0, cause.find('\n')), ")."));
     };
     try {
       roster->store_ = roster->connect(at.hosts_store, at.time_to_arrive);
@@ -62,7 +63,8 @@ Roster& Roster::start(Meeting meeting) {
   return *roster;
 }
 
-c10::intrusive_ptr<c10d::Store> Roster::connect(bool hosts, std::chrono::milliseconds timeout) const {
+c10::intrusive_ptr<c10d::Store> Roster::connect(bool hosts,
+                                                std::chrono::milliseconds timeout) const {
   // The other server is built on libuv, of which Node has a copy too.
   const c10d::TCPStoreOptions options{.port = meeting_.port,
                                       .isServer = hosts,
@@ -71,7 +73,8 @@ c10::intrusive_ptr<c10d::Store> Roster::connect(bool hosts, std::chrono::millise
                                       .masterListenFd = hosts ? listener_ : std::nullopt,
                                       .useLibUV = false};
   return c10::make_intrusive<c10d::PrefixStore>(
-      "thoughtloop/" + meeting_.attempt, c10::make_intrusive<c10d::TCPStore>(meeting_.host, options));
+      "thoughtloop/" + meeting_.attempt,
+      c10::make_intrusive<c10d::TCPStore>(meeting_.host, options));
 }
 
 void Roster::call_roll(c10d::Store& store) {
@@ -85,7 +88,8 @@ void Roster::call_roll(c10d::Store& store) {
     if (store.check({c10::str("came/", rank)})) {
       ++rank;
     } else if (std::chrono::steady_clock::now() > deadline) {
-      fail(c10::str("Rank ", rank, " did not come in ", meeting_.time_to_arrive.count() / 1000, " s."));
+      fail(c10::str("Rank ", rank, " did not come in ", meeting_.time_to_arrive.count() / 1000,
+                    " s."));
     } else {
       std::this_thread::sleep_for(kBeat / 10);
     }
