@@ -33,7 +33,7 @@ const stageKeys = z
     rule(`cannot have its own ${NOT_FOR_A_STAGE.join(', ')}`),
   );
 
-const planSchema = z.object({
+export const planSchema = z.object({
   stages: z
     .record(z.string(), stageKeys)
     .refine(
@@ -44,13 +44,13 @@ const planSchema = z.object({
       (stages) => Object.keys(stages).length <= MAX_STAGES,
       rule(`may be ${MAX_STAGES} at most`),
     )
-    .nullish(),
+    .nullish().describe('[Several stages](cold-start.md#stages) by name, each with keys of its own'),
   seeds: z
     .array(seed)
     .min(1)
     .max(1000)
     .refine((seeds) => new Set(seeds).size === seeds.length, 'must all differ')
-    .nullish(),
+    .nullish().describe('A run for each, and their mean and deviation'),
 });
 
 /** An override is a common key that wins over the stages' own, unless it starts with `stages.<name>.`. */

@@ -1,0 +1,52 @@
+/** The config's JSON Schema, as a file can spell it. */
+
+import { z } from 'zod';
+import { gigpo, grpo, ppo, sft } from '../lib/config/algorithm-schema';
+import { planSchema } from '../lib/config/load';
+import { sections } from '../lib/config/schema';
+import { rewardEntry } from '../lib/config/task-schema';
+
+export type Schema = z.core.JSONSchema.JSONSchema;
+export type Keys = Record<string, Schema>;
+
+/** Nothing is required, because a stage or an override may bring any key. */
+function convert(schema: z.ZodType): Schema {
+  const { $schema: _, ...converted } = z.toJSONSchema(schema, {
+    io: 'input',
+    target: 'draft-7',
+    unrepresentable: 'any',
+    override({ jsonSchema }) {
+      delete jsonSchema.required;
+      if (jsonSchema.maximum === Number.MAX_SAFE_INTEGER) delete jsonSchema.maximum;
+    },
+  });
+  return converted;
+}
+
+export const keysOf = (schema: Schema | undefined): Keys => schema?.properties as Keys;
+
+export const METHODS = { ppo: convert(ppo), grpo: convert(grpo), gigpo: convert(gigpo), sft: convert(sft) };
+
+export function configJsonSchema(): Schema {
+  const keys = keysOf(convert(sections));
+  const { stages, seeds } = keysOf(convert(planSchema));
+  const reward: Schema[] = [{ type: 'string' }, convert(rewardEntry)];
+  const task = keysOf(keys.task);
+  task.reward = { description: task.reward?.description, anyOf: [...reward, { type: 'array', items: { anyOf: reward } }] };
+  return {
+    $schema: 'http://json-schema.org/draft-07/schema#',
+    title: 'A thoughtloop config',
+    type: 'object',
+    properties: {
+      ...keys,
+      algorithm: { anyOf: Object.values(METHODS) },
+      stages: { description: stages?.description, type: 'object', additionalProperties: { $ref: '#' } },
+      seeds: seeds as Schema,
+    },
+    additionalProperties: false,
+  };
+}
+
+/** An editor cannot follow the manual's links. */
+export const schemaText = (): string =>
+  `${JSON.stringify(configJsonSchema(), (key, value) => (key === 'description' ? value?.replace(/\[(.+?)\]\(.+?\)/g, '$1') : value))}\n`;
