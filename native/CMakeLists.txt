@@ -38,9 +38,12 @@ function(add_cpu_kernels table)
   target_sources(engine PRIVATE $<TARGET_OBJECTS:kernels_${table}>)
 endfunction()
 
+include(cuda.cmake)
+
 file(GLOB engine_sources CONFIGURE_DEPENDS kernels/*.cpp model/*.cpp engine/*.cpp)
+list(FILTER engine_sources EXCLUDE REGEX "/nccl_backend.cpp$")
 add_library(engine STATIC ${engine_sources})
-target_link_libraries(engine PUBLIC libtorch)
+target_link_libraries(engine PUBLIC libtorch cuda_kernels nccl_backend)
 add_cpu_kernels(Baseline)
 # LibTorch has Gloo but not its headers. engine/gloo_backend.cpp declares the little that is needed.
 foreach(header algorithm common/error context rendezvous/store transport/device)

@@ -8,6 +8,14 @@ import path from 'node:path';
 const VERSION = '2.13.0';
 const PYTORCH_INDEX = 'https://download.pytorch.org/whl';
 
+/** NVIDIA's compiler, in the version that the CUDA build of that LibTorch was made with. */
+export const NVCC_PACKAGES: readonly string[] = [
+  'nvidia-cuda-nvcc==13.0.88',
+  'nvidia-cuda-crt==13.0.88',
+  'nvidia-nvvm==13.0.88',
+  'nvidia-cuda-cccl==13.0.85',
+];
+
 export const packageRoot: string = path.resolve(__dirname, '..');
 
 /** The addon looks for LibTorch through this link, so one binary works on any machine. */
@@ -40,7 +48,7 @@ function runPip(flavour: Flavour, target: string): void {
   const args = ['-m', 'pip', 'install', requirement, '--target', target, '--no-compile', '--quiet'];
   args.push('--python-version', '3.11', '--only-binary=:all:');
   // The CUDA libraries come as the wheel's dependencies.
-  if (flavour === 'cpu') args.push('--no-deps');
+  args.push(...(flavour === 'cpu' ? ['--no-deps'] : NVCC_PACKAGES));
 
   const pip = (...extra: string[]) =>
     spawnSync('python3', [...args, ...extra], { encoding: 'utf8' });

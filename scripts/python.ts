@@ -4,7 +4,7 @@ import { execFileSync } from 'node:child_process';
 import { createHash } from 'node:crypto';
 import fs from 'node:fs';
 import path from 'node:path';
-import { cacheFolder } from './libtorch';
+import { cacheFolder, NVCC_PACKAGES } from './libtorch';
 
 const ORACLE = [
   'torch==2.13.0',
@@ -21,6 +21,15 @@ const PACKAGES = {
   // Apart, because PEFT imports it wherever it is installed, and a peer's memory must not count it.
   bitsandbytes: [...ORACLE, 'bitsandbytes==0.50.2'],
   rewardKit: ['reward-kit==0.4.1', 'mcp<2'],
+  // The last four only for their headers, which LibTorch's NCCL backend includes.
+  cuda: [
+    ...NVCC_PACKAGES,
+    'nvidia-cuda-runtime==13.0.96',
+    'nvidia-nccl-cu13==2.30.7',
+    'nvidia-cublas==13.1.1.3',
+    'nvidia-cusparse==12.6.3.3',
+    'nvidia-cusolver==12.0.4.66',
+  ],
 };
 
 /** The path of a program from one of the sets, which is installed on first use. */

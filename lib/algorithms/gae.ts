@@ -1,10 +1,10 @@
-/** Hierarchical GAE. The recursion itself is in native/kernels/gae.cpp. */
+/** Hierarchical GAE. The recursion itself is in native/kernels/gae_walk.h. */
 
 import { z } from 'zod';
 import { gaeKeys } from '../config/algorithm-schema';
 import { rule, validate } from '../config/validate';
 import { addon, nativeCall } from '../native/addon';
-import { type GaeArrays, type GaeSettings, STEP_END } from '../native/types';
+import { type Device, type GaeArrays, type GaeSettings, STEP_END } from '../native/types';
 
 const optionsSchema = z.strictObject(gaeKeys);
 
@@ -65,8 +65,9 @@ function gaeSettings(options: z.output<typeof optionsSchema>): GaeSettings {
 export function gaeOfArrays(
   arrays: GaeArrays,
   options: z.output<typeof optionsSchema>,
+  device: Device = 'cpu',
 ): Promise<GaeResult> {
-  return nativeCall(addon().gae(arrays, gaeSettings(options)));
+  return nativeCall(addon().gae(arrays, gaeSettings(options), device));
 }
 
 /** Advantages and value targets for the steps of any number of episodes, one after another. */

@@ -24,6 +24,15 @@ function probeAddon(): Machine | { problem: string } {
   };
 }
 
+export function describeGpus({ gpus, kernels, hasCudaKernels, hasNccl }: Machine): string {
+  if (gpus === 0) return '0';
+  const link = hasNccl ? 'with NCCL' : 'without NCCL';
+  if (!hasCudaKernels) {
+    return `${gpus}, ${link}, on the slower plain twins. Put nvcc on the PATH, and run \`npm install\` again.`;
+  }
+  return `${gpus}, ${link}, on the ${kernels === 'reference' ? 'plain twins' : 'CUDA kernels'}`;
+}
+
 export function doctorCommand(): Output {
   const engine = probeAddon();
   const ok = !('problem' in engine);
@@ -47,7 +56,7 @@ export function doctorCommand(): Output {
             'Kernels',
             `${engine.kernels} on ${engine.threads} threads, ${engine.cpuHasBf16 ? 'with' : 'without'} bf16`,
           ],
-          ['GPUs', String(engine.gpus)],
+          ['GPUs', describeGpus(engine)],
         ]),
   ];
   const table = rows.map(([name = '', value]) => `${name.padEnd(10)}${value}`).join('\n');

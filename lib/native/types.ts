@@ -223,6 +223,9 @@ export interface Machine {
   cpuHasBf16: boolean;
   threads: number;
   gpus: number;
+  /** False if the build found no nvcc, or a LibTorch without CUDA. */
+  hasCudaKernels: boolean;
+  hasNccl: boolean;
 }
 
 /** native/engine/roster.h says what each means. */
@@ -260,6 +263,7 @@ export interface Addon {
   gae(
     steps: GaeArrays,
     settings: GaeSettings,
+    device: Device,
   ): Promise<{ advantages: Float64Array; returns: Float64Array }>;
   linearModules(config: EngineConfig): string[];
   /** False if another holds the lock. Closing the file frees it. */

@@ -31,7 +31,7 @@ async function byCritic(
   );
 
   const macro = mode === 'macroAction';
-  const estimates = await gaeOfArrays(buffer.gaeArrays(macro), algorithm);
+  const estimates = await gaeOfArrays(buffer.gaeArrays(macro), algorithm, policy.device);
   for (const column of ['advantages', 'returns'] as const) {
     if (macro)
       for (const [step, each] of estimates[column].entries()) buffer.of(step, column).fill(each);

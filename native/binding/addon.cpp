@@ -3,6 +3,7 @@
 
 #include "binding/engine_handle.h"
 #include "binding/ranks.h"
+#include "engine/nccl_backend.h"
 #include "kernels/dispatch.h"
 
 namespace thoughtloop {
@@ -18,6 +19,8 @@ Napi::Value describe(const Napi::CallbackInfo& info) {
       result.Set("cpuHasBf16", kernels.has_bf16);
       result.Set("threads", threads);
       result.Set("gpus", gpus);
+      result.Set("hasCudaKernels", has_cuda_kernels());
+      result.Set("hasNccl", has_nccl());
       return result;
     };
   });
@@ -26,8 +29,8 @@ Napi::Value describe(const Napi::CallbackInfo& info) {
 Napi::Value run_gae(const Napi::CallbackInfo& info) {
   return queue_of(info.Env())
       ->submit(info.Env(), [input = read_gae_input({info[0], "steps"}),
-                            settings = read_gae_settings({info[1], "settings"})] {
-        return later(gae(input, settings));
+                            settings = read_gae_settings({info[1], "settings"}), device = read_device({info[2], "device"})] {
+        return later(gae(input, settings, device));
       });
 }
 

@@ -26,12 +26,6 @@ TokenMask read_mask(const Argument& from) {
           .forced_position = from["forcedPosition"].count()};
 }
 
-at::Device read_device(const Argument& from) {
-  const std::string name = from.text();
-  from.expect(name == "cpu" || name == "cuda", "cpu or cuda");
-  return at::Device(name);
-}
-
 // The names are in the order of the enum.
 template <typename Enum>
 Enum read_choice(const Argument& from, std::initializer_list<std::string_view> names) {
@@ -167,6 +161,12 @@ std::vector<WantedTensor> read_wanted_tensors(const Argument& from) {
     return WantedTensor{each["name"].text(), each["savedAs"].text(),
                         each["shape"].list(&Argument::count)};
   });
+}
+
+at::Device read_device(const Argument& from) {
+  const std::string name = from.text();
+  from.expect(name == "cpu" || name == "cuda", "cpu or cuda");
+  return at::Device(name);
 }
 
 at::ScalarType read_dtype(const Argument& from) {

@@ -22,6 +22,7 @@ Limits read_limits(const Argument& from);
 WeightFiles read_weight_files(const Argument& from);
 AdapterTargets read_adapter_targets(const Argument& from);
 std::vector<WantedTensor> read_wanted_tensors(const Argument& from);
+at::Device read_device(const Argument& from);
 at::ScalarType read_dtype(const Argument& from);
 SampleSettings read_sample_settings(const Argument& from);
 std::vector<ScoredSequence> read_sequences(const Argument& from);

@@ -1,5 +1,7 @@
 #include "engine/adamw.h"
 
+#include "kernels/dispatch.h"
+
 namespace thoughtloop {
 namespace {
 
@@ -48,18 +50,37 @@ void AdamW::step(const Parameters& parameters, double norm, const AdamWSettings&
   const int64_t count = parameters.values.numel();
   if (steps_ == 0) start(parameters, s.eight_bit && count >= kLeastForEightBit);
   const auto steps = static_cast<double>(++steps_);
+  const double clip = s.max_grad_norm / (norm + 1e-6), decay = 1 - s.learning_rate * s.weight_decay;
+  const double spread_correction = std::sqrt(1 - std::pow(s.beta2, steps));
+  const double step_size = s.learning_rate / (1 - std::pow(s.beta1, steps));
+  if (const auto stream = cuda_stream(parameters.values.device()); stream && mean_->is_eight_bit()) {
+    cuda::launch(cuda::EightBitAdamW{.values = parameters.values.data_ptr<float>(),
+                                     .grads = parameters.grads.data_ptr<float>(),
+                                     .count = count,
+                                     .mean = mean_->codes(),
+                                     .mean_square = mean_square_->codes(),
+                                     .grad_scale = static_cast<float>(clip < 1 ? clip : 1),
+                                     .value_scale = static_cast<float>(decay),
+                                     .mean_rate = static_cast<float>(1 - s.beta1),
+                                     .mean_square_rate = static_cast<float>(1 - s.beta2),
+                                     .spread_correction = static_cast<float>(spread_correction),
+                                     .eps = static_cast<float>(s.eps),
+                                     .step_size = static_cast<float>(step_size)},
+                 *stream);
+    return;
+  }
   for (int64_t first = 0; first < count; first += piece_size(parameters)) {
     const int64_t size = std::min(piece_size(parameters), count - first);
     const auto values = parameters.values.narrow(0, first, size),
                grads = parameters.grads.narrow(0, first, size);
-    if (const double clip = s.max_grad_norm / (norm + 1e-6); clip < 1) grads.mul_(clip);
-    if (s.weight_decay != 0) values.mul_(1 - s.learning_rate * s.weight_decay);
+    if (clip < 1) grads.mul_(clip);
+    if (s.weight_decay != 0) values.mul_(decay);
     const auto mean = mean_->read(first, size).lerp_(grads, 1 - s.beta1);
     const auto mean_square =
         mean_square_->read(first, size).mul_(s.beta2).addcmul_(grads, grads, 1 - s.beta2);
     const auto spread =
-        mean_square.sqrt().div_(std::sqrt(1 - std::pow(s.beta2, steps))).add_(s.eps);
-    values.addcdiv_(mean, spread, -s.learning_rate / (1 - std::pow(s.beta1, steps)));
+        mean_square.sqrt().div_(spread_correction).add_(s.eps);
+    values.addcdiv_(mean, spread, -step_size);
     mean_->write(first, mean);
     mean_square_->write(first, mean_square);
   }

@@ -13,7 +13,8 @@ void BatchBuilder::add_image_row(const Image& image, int64_t feature) {
 }
 
 void BatchBuilder::add(const PrefixNode& node, int64_t count) {
-  auto& [depths, spans, writes] = batch_.layout;
+  auto& depths = batch_.layout.depths;
+  auto& spans = batch_.layout.spans;
   const int64_t first_row = std::ssize(depths), last_row = first_row + count;
   for (int64_t depth = node.end() - count; depth < node.end(); ++depth) {
     const auto [image, index] = node.prompt->feature_at(depth);
@@ -23,7 +24,7 @@ void BatchBuilder::add(const PrefixNode& node, int64_t count) {
     batch_.positions.push_back(node.prompt->position_at(depth));
     depths.push_back(static_cast<int32_t>(depth));
   }
-  writes.push_back({node.kv.block, node.kv.offset + node.kv.length - count, count});
+  batch_.layout.writes.push_back({node.kv.block, node.kv.offset + node.kv.length - count, count});
 
   for (const PrefixNode* seen = &node; seen->parent; seen = seen->parent) {
     const auto latest = latest_spans_.find(seen);

@@ -36,13 +36,18 @@ Moment::Moment(int64_t count, at::Device device, bool eight_bit, bool is_signed)
   codebook_ = to_tensor(moment_codes(is_signed), device);
 }
 
+cuda::MomentCodes Moment::codes() const {
+  return {numbers_.data_ptr<uint8_t>(), largest_.data_ptr<float>(), codebook_.data_ptr<float>(),
+          static_cast<int>(code_of_zero_)};
+}
+
 NamedTensors Moment::state(const std::string& prefix) const {
-  if (!codebook_.defined()) return {{prefix, numbers_}};
+  if (!is_eight_bit()) return {{prefix, numbers_}};
   return {{prefix + ".codes", numbers_}, {prefix + ".largest", largest_}};
 }
 
 at::Tensor Moment::read(int64_t first, int64_t count) const {
-  if (!codebook_.defined()) return numbers_.narrow(0, first, count);
+  if (!is_eight_bit()) return numbers_.narrow(0, first, count);
   const auto blocks = [&](const at::Tensor& all) {
     return all.narrow(0, first / kBlock, divide_up(count, kBlock));
   };
@@ -51,7 +56,7 @@ at::Tensor Moment::read(int64_t first, int64_t count) const {
 }
 
 void Moment::write(int64_t first, const at::Tensor& numbers) {
-  if (!codebook_.defined()) return;
+  if (!is_eight_bit()) return;
   const auto blocks =
       at::constant_pad_nd(numbers, {0, -numbers.numel() & (kBlock - 1)}).view({-1, kBlock});
   const auto largest = blocks.abs().amax(1, true);

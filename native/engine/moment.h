@@ -1,5 +1,6 @@
 #pragma once
 
+#include "kernels/cuda/jobs.h"
 #include "model/weight_files.h"
 
 namespace thoughtloop {
@@ -8,13 +9,16 @@ namespace thoughtloop {
 // each block of 256, with bitsandbytes' codebooks.
 class Moment {
  public:
-  static constexpr int64_t kBlock = 256;
+  static constexpr int64_t kBlock = cuda::kMomentBlock;
 
   Moment(int64_t count, at::Device device, bool eight_bit, bool is_signed);
 
   // In float32. `first` is a multiple of the block, and a change must be written back.
   at::Tensor read(int64_t first, int64_t count) const;
   void write(int64_t first, const at::Tensor& numbers);
+
+  bool is_eight_bit() const { return codebook_.defined(); }
+  cuda::MomentCodes codes() const;
 
   // The tensors themselves, under names that start with `prefix`.
   NamedTensors state(const std::string& prefix) const;

@@ -188,13 +188,13 @@ void Sampler::decode() {
   std::iota(all_rows.begin(), all_rows.end(), 0);
   const auto hidden = forward(std::move(builder).finish(std::move(all_rows)));
 
-  const auto values = to_vector<float>(model_.value_head.forward(hidden));
   std::vector<DrawnToken> drawn;
   model_.for_each_logit_chunk(hidden, [&](int64_t first, const at::Tensor& logits) {
     apply_masks(logits, std::span(positions).subspan(first, logits.size(0)));
     std::ranges::copy(draw_tokens(logits, std::span(draws).subspan(first, logits.size(0))),
                       std::back_inserter(drawn));
   });
+  const auto values = to_vector<float>(model_.value_head.forward(hidden));
 
   size_t row = 0;
   bool litters = false;  // Whether the cache now holds prefixes that nothing will ask for.
@@ -258,7 +258,8 @@ void Sampler::finish(Sequence& sequence, StopReason reason) {
   sequence.request.resolve(std::move(sequence.sample));
 }
 
-at::Tensor Sampler::forward(const Batch& batch) {
+at::Tensor Sampler::forward(Batch batch) {
+  batch.layout.is_sampling = true;
   tokens_computed_ += std::ssize(batch.tokens);
   return model_.forward(batch, true);
 }

@@ -57,7 +57,7 @@ class Sampler {
   const PrefixNode& extend(Sequence& sequence);
   std::optional<StopReason> stop_reason(Sequence& sequence) const;
   void finish(Sequence& sequence, StopReason reason);
-  at::Tensor forward(const Batch& batch);
+  at::Tensor forward(Batch batch);
 
   const Model& model_;
   KvCache cache_;

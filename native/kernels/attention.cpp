@@ -2,6 +2,8 @@
 
 #include <numeric>
 
+#include "kernels/attention_fused.h"
+#include "kernels/attention_pieces.h"
 #include "kernels/attention_reference.h"
 #include "kernels/dispatch.h"
 #include "kernels/memory.h"
@@ -101,6 +103,12 @@ void add_to_blocks(const AttentionLayout& layout, int64_t layer, const at::Tenso
 }  // namespace
 
 Attended attend(const AttentionLayout& layout, int64_t layer, const at::Tensor& queries) {
+  if (const auto stream = cuda_stream(queries.device())) {
+    if (!layout.is_sampling) return {attend_fused(layout, layer, queries)};
+    if (layout.spans[0].range.block->layer(layer).head_dim <= cuda::kMaxHeadDim) {
+      return {attend_in_pieces(layout, layer, queries, *stream)};
+    }
+  }
   const auto* kernels = fast_kernels(queries.device());
   if (!kernels) return attend_reference(layout, layer, queries);
   const Tiling t(layout, layer, queries);
@@ -118,6 +126,9 @@ Attended attend(const AttentionLayout& layout, int64_t layer, const at::Tensor& 
 void attend_backward(const AttentionLayout& layout, int64_t layer, const at::Tensor& queries,
                      const Attended& attended, const at::Tensor& output_grads,
                      const at::Tensor& query_grads) {
+  if (cuda_stream(queries.device())) {
+    return attend_backward_fused(layout, layer, queries, output_grads, query_grads);
+  }
   const auto* kernels = fast_kernels(queries.device());
   if (!kernels) return attend_backward_reference(layout, layer, queries, output_grads, query_grads);
   TORCH_INTERNAL_ASSERT(output_grads.is_contiguous());

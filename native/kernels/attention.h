@@ -1,6 +1,6 @@
 #pragma once
 
-// Causal attention over a prefix tree: one kernel for prompts, decoding and training.
+// Causal attention over a prefix tree: on the CPU, one kernel for prompts, decoding and training.
 
 #include "kernels/kv_block.h"
 
@@ -8,7 +8,7 @@ namespace thoughtloop {
 
 struct Attended {
   at::Tensor output;    // [rows, heads * head_dim]
-  at::Tensor log_sums;  // [rows, heads]: ln of each softmax denominator, for the backward pass.
+  at::Tensor log_sums;  // [rows, heads]: ln of each softmax denominator, for the CPU's backward pass.
 };
 
 // The rows' own keys and values must have been stored.

@@ -22,27 +22,34 @@ at::Tensor join_heads(const at::Tensor& heads) {
   return heads.movedim(2, 0).flatten(1).contiguous();
 }
 
-Dense densify(const AttentionLayout& layout, int64_t layer, const at::Tensor& queries) {
-  std::vector<at::Tensor> keys, values;
+// [r, k]
+at::Tensor unseen_keys(const AttentionLayout& layout, at::Device device) {
   std::vector<int64_t> depths, first_rows, last_rows;
   for (const auto& [range, start, first_row, last_row] : layout.spans) {
-    keys.push_back(range.block->keys[layer].narrow(2, range.offset, range.length));
-    values.push_back(range.block->values[layer].narrow(1, range.offset, range.length));
     for (int64_t key = 0; key < range.length; ++key) depths.push_back(start + key);
     first_rows.resize(depths.size(), first_row);
     last_rows.resize(depths.size(), last_row);
   }
-  const auto device = queries.device();
-  const auto rows = at::arange(queries.size(0), at::device(device)).unsqueeze(1);
-  const auto hidden = (rows < to_tensor(first_rows, device)) |
-                      (rows >= to_tensor(last_rows, device)) |
-                      (to_tensor(layout.depths, device).unsqueeze(1) < to_tensor(depths, device));
+  const auto rows = at::arange(std::ssize(layout.depths), at::device(device)).unsqueeze(1);
+  return (rows < to_tensor(first_rows, device)) | (rows >= to_tensor(last_rows, device)) |
+         (to_tensor(layout.depths, device).unsqueeze(1) < to_tensor(depths, device));
+}
+
+Dense densify(const AttentionLayout& layout, int64_t layer, const at::Tensor& queries) {
+  std::vector<at::Tensor> keys, values;
+  for (const auto& span : layout.spans) {
+    const auto& [block, offset, length] = span.range;
+    keys.push_back(block->keys[layer].narrow(2, offset, length));
+    values.push_back(block->values[layer].narrow(1, offset, length));
+  }
+  auto& unseen = layout.uploaded.unseen;
+  if (!unseen.defined()) unseen = unseen_keys(layout, queries.device());
   Dense dense;
   dense.keys = at::cat(keys, 2).unsqueeze(1);
   dense.values = at::cat(values, 1).unsqueeze(1);
   dense.queries = split_heads(queries, dense.values);
   dense.scale = 1 / std::sqrt(dense.values.size(-1));
-  dense.scores = (dense.queries.matmul(dense.keys) * dense.scale).masked_fill_(hidden, -INFINITY);
+  dense.scores = (dense.queries.matmul(dense.keys) * dense.scale).masked_fill_(unseen, -INFINITY);
   return dense;
 }
 

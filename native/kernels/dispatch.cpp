@@ -1,6 +1,7 @@
 #include "kernels/dispatch.h"
 
 #include <ATen/Version.h>
+#include <c10/core/impl/VirtualGuardImpl.h>
 
 #include "kernels/memory.h"
 
@@ -9,6 +10,7 @@ namespace {
 
 std::vector<KernelSet> detect() {
   std::vector<KernelSet> sets{{"reference", nullptr, false},
+                              {"emulated-cuda", nullptr, false, true},
                               {"emulated-bf16", &cpu::kBaseline, true},
                               {"baseline", &cpu::kBaseline, false}};
 #if defined(__x86_64__)
@@ -51,6 +53,15 @@ const std::vector<KernelSet>& kernel_sets() {
 const KernelSet& kernel_set() { return *current_set(); }
 
 void use_kernel_set(const KernelSet& set) { current_set() = &set; }
+
+bool has_cuda_kernels() { return THOUGHTLOOP_HAS_NVCC; }
+
+std::optional<cuda::Stream> cuda_stream(at::Device device) {
+  if (device.is_cpu() && kernel_set().emulates_cuda) return cuda::Stream{nullptr, true};
+  if (!device.is_cuda() || !has_cuda_kernels() || kernel_set().name == "reference") return {};
+  const c10::impl::VirtualGuardImpl gpus(at::kCUDA);
+  return cuda::Stream{gpus.getStream(gpus.getDevice()).native_handle(), false};
+}
 
 float* thread_scratch(int64_t numbers) {
   thread_local at::Tensor scratch;

@@ -1,6 +1,7 @@
 #pragma once
 
-// Chooses between a fast CPU kernel and its plain ATen twin, and spreads the former over threads.
+// Chooses between a CPU kernel, a CUDA kernel and their plain ATen twin, and spreads the first over
+// threads.
 
 #include <ATen/ATen.h>
 #include <ATen/Parallel.h>
@@ -8,13 +9,15 @@
 #include <atomic>
 
 #include "kernels/cpu/table.h"
+#include "kernels/cuda/jobs.h"
 
 namespace thoughtloop {
 
 struct KernelSet {
   std::string name;
-  const cpu::Table* table;  // Null for "reference", the plain twins.
+  const cpu::Table* table;  // Null for "reference", the plain twins, and for "emulated-cuda".
   bool has_bf16;
+  bool emulates_cuda = false;  // The CPU does all as a GPU would, the CUDA kernels included.
 };
 
 // What this CPU can run, from "reference" to the fastest.
@@ -26,10 +29,16 @@ const KernelSet& kernel_set();
 // For tests. Weights packed under one set must be used under the same.
 void use_kernel_set(const KernelSet& set);
 
-// Null where the plain twin must run.
+// Null where a CUDA kernel or the plain twin must run.
 inline const cpu::Table* fast_kernels(at::Device device) {
   return device.is_cpu() ? kernel_set().table : nullptr;
 }
+
+// Whether nvcc compiled the CUDA kernels. If not, a GPU runs the twins.
+bool has_cuda_kernels();
+
+// ATen's current stream on the current GPU. Empty where the CUDA kernels do not run.
+std::optional<cuda::Stream> cuda_stream(at::Device device);
 
 // Memory that belongs to the calling thread until its next call.
 float* thread_scratch(int64_t numbers);
@@ -56,7 +65,7 @@ void parallel_rows(const at::Tensor& matrix, const Task& task) {
   });
 }
 
-// A float32 CPU tensor's rows, as pointers.
+// A float32 tensor's rows, as pointers.
 struct Rows {
   explicit Rows(const at::Tensor& tensor)
       : first(tensor.data_ptr<float>()), stride(tensor.stride(0)) {
@@ -67,5 +76,9 @@ struct Rows {
   float* first;
   int64_t stride;
 };
+
+inline cuda::Logits cuda_logits(const at::Tensor& logits) {
+  return {Rows(logits).first, logits.stride(0), logits.size(0), static_cast<int>(logits.size(1))};
+}
 
 }  // namespace thoughtloop

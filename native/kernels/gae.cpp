@@ -2,6 +2,7 @@
 
 #include <numeric>
 
+#include "kernels/device_array.h"
 #include "kernels/dispatch.h"
 
 namespace thoughtloop {
@@ -25,42 +26,35 @@ void check(const GaeInput& in) {
       "gae: nothing follows the last step, so it must be terminated or have a next value.");
 }
 
-// Walks back through one episode, from `step`, whose tokens end at `end`.
-void walk_episode(const GaeInput& in, const GaeSettings& s, int64_t step, int64_t end,
-                  GaeOutput& out) {
-  const auto& values = in.values;
-  auto& advantages = out.advantages;
-  double next_value = in.ends[step] == StepEnd::kCut ? in.bootstraps[step] : 0;
-  double next_advantage = 0;
-  do {
-    const int64_t first = end - in.lengths[step], last = end - 1;
-    advantages[last] = in.rewards[step] + s.gamma * next_value - values[last] +
-                       s.gamma * s.lambda * next_advantage;
-    for (int64_t j = last - 1; j >= first; --j) {
-      advantages[j] = s.token_gamma * values[j + 1] - values[j] +
-                      s.token_gamma * s.token_lambda * advantages[j + 1];
-    }
-    for (int64_t j = first; j <= last; ++j) out.returns[j] = advantages[j] + values[j];
-    next_value = values[s.bi_level ? last : first];
-    next_advantage = s.trace_across_steps ? advantages[s.bi_level ? last : first] : 0;
-    end = first;
-  } while (--step >= 0 && in.ends[step] == StepEnd::kContinues);
+GaeOutput gae_by_cuda(const GaeInput& input, const std::vector<int64_t>& token_ends,
+                      const GaeSettings& settings, at::Device device, cuda::Stream stream) {
+  const DeviceArray<int64_t> ends_of_tokens(token_ends, device);
+  const DeviceArray<StepEnd> ends(input.ends, device);
+  const DeviceArray<double> rewards(input.rewards, device), bootstraps(input.bootstraps, device),
+      values(input.values, device), advantages(values.size(), device),
+      returns(values.size(), device);
+  const GaeArrays arrays{ends_of_tokens.data(), rewards.data(), ends.data(), bootstraps.data(),
+                         values.data(), advantages.data(), returns.data()};
+  cuda::launch(cuda::Gae{arrays, settings, ends.size()}, stream);
+  return {advantages.download(), returns.download()};
 }
 
 }  // namespace
 
-GaeOutput gae(const GaeInput& input, const GaeSettings& settings) {
+GaeOutput gae(const GaeInput& input, const GaeSettings& settings, at::Device device) {
   check(input);
   std::vector<int64_t> token_ends(input.lengths.size());
   std::inclusive_scan(input.lengths.begin(), input.lengths.end(), token_ends.begin(), std::plus{},
                       int64_t{0});
+  if (const auto stream = cuda_stream(device)) {
+    return gae_by_cuda(input, token_ends, settings, device, *stream);
+  }
   GaeOutput output{std::vector<double>(input.values.size()),
                    std::vector<double>(input.values.size())};
+  const GaeArrays arrays{token_ends.data(), input.rewards.data(), input.ends.data(), input.bootstraps.data(),
+                         input.values.data(), output.advantages.data(), output.returns.data()};
   at::parallel_for(0, std::ssize(token_ends), 1024, [&](int64_t first, int64_t last) {
-    for (int64_t step = first; step < last; ++step) {
-      if (input.ends[step] == StepEnd::kContinues) continue;
-      walk_episode(input, settings, step, token_ends[step], output);
-    }
+    for (int64_t step = first; step < last; ++step) walk_episode(arrays, settings, step);
   });
   return output;
 }

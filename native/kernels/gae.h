@@ -1,27 +1,14 @@
 #pragma once
 
-// Generalised advantage estimation at two levels: over an environment's steps, and within each
-// step over the tokens that the model wrote.
+// GAE for a batch of episodes. The recursion is in gae_walk.h.
 
-#include <cstdint>
+#include <c10/core/Device.h>
+
 #include <vector>
 
+#include "kernels/gae_walk.h"
+
 namespace thoughtloop {
-
-struct GaeSettings {
-  double gamma;
-  double lambda;
-  double token_gamma;
-  double token_lambda;
-  bool trace_across_steps;  // False links steps by their values alone.
-  bool bi_level;            // True values a step by its last token instead of its first.
-};
-
-enum class StepEnd : uint8_t {
-  kContinues,   // The next step in the arrays follows this one.
-  kTerminated,  // Nothing follows.
-  kCut,         // By a time limit or the rollout's end: `bootstraps` values what would follow.
-};
 
 // Steps of any number of episodes, each episode's in order.
 struct GaeInput {
@@ -38,6 +25,6 @@ struct GaeOutput {
   std::vector<double> returns;
 };
 
-GaeOutput gae(const GaeInput& input, const GaeSettings& settings);
+GaeOutput gae(const GaeInput& input, const GaeSettings& settings, c10::Device device);
 
 }  // namespace thoughtloop

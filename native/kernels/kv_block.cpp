@@ -19,6 +19,21 @@ void store_reference(const AttentionLayout& layout, int64_t layer, const at::Ten
   }
 }
 
+void store_by_cuda(const AttentionLayout& layout, int64_t layer, const at::Tensor& keys,
+                   const at::Tensor& values, cuda::Stream stream) {
+  auto& writes = layout.uploaded.writes;
+  if (!writes) {
+    std::vector<cuda::Slot> slots;
+    for (const auto& [block, offset, length] : layout.writes) {
+      for (int64_t at = offset; at < offset + length; ++at) slots.push_back(block->slot(at));
+    }
+    writes.emplace(slots, keys.device());
+  }
+  cuda::launch(cuda::KvStore{layout.writes[0].block->layer(layer), writes->data(), writes->size(),
+                             Rows(keys).first, keys.stride(0), Rows(values).first, values.stride(0)},
+               stream);
+}
+
 }  // namespace
 
 KvBlock::KvBlock(const KvShape& shape, int64_t slots, at::Device device)
@@ -33,8 +48,20 @@ void KvBlock::track_gradients() {
   grads.zero_();
 }
 
+cuda::Slot KvBlock::slot(int64_t index) const {
+  return {keys.data_ptr<float>() + index, values.data_ptr<float>() + index * values.size(3),
+          static_cast<int32_t>(keys.size(3)), static_cast<int32_t>(slots())};
+}
+
+cuda::KvLayer KvBlock::layer(int64_t index) const {
+  return {index, static_cast<int>(values.size(1)), static_cast<int>(values.size(3))};
+}
+
 void store_keys_and_values(const AttentionLayout& layout, int64_t layer, const at::Tensor& keys,
                            const at::Tensor& values) {
+  if (const auto stream = cuda_stream(keys.device())) {
+    return store_by_cuda(layout, layer, keys, values, *stream);
+  }
   if (!fast_kernels(keys.device())) return store_reference(layout, layer, keys, values);
   struct Slot {
     float* key;

@@ -2,7 +2,8 @@
 
 // Where keys and values are stored, and which rows of a batch see which of them.
 
-#include <ATen/ATen.h>
+#include "kernels/cuda/jobs.h"
+#include "kernels/device_array.h"
 
 namespace thoughtloop {
 
@@ -22,6 +23,10 @@ struct KvBlock {
   void track_gradients();
 
   int64_t slots() const { return values.size(2); }
+
+  // As the CUDA kernels address it.
+  cuda::Slot slot(int64_t index) const;
+  cuda::KvLayer layer(int64_t index) const;
 
   at::Tensor keys;    // [layers, heads, head_dim, slots]: transposed, as attention reads them.
   at::Tensor values;  // [layers, heads, slots, head_dim]
@@ -45,9 +50,31 @@ struct AttentionLayout {
     int64_t last_row;
   };
 
+  struct Pieces {
+    DeviceArray<cuda::AttentionPiece> pieces;
+    DeviceArray<int32_t> depths;
+    DeviceArray<int64_t> first_parts;
+    int64_t parts;
+  };
+
+  struct WholeBlocks {
+    std::vector<const KvBlock*> blocks;
+    at::Tensor seen;  // [rows, slots of all the blocks]
+  };
+
+  // The layout in the forms that a GPU reads. The first layer to need one makes it for all.
+  struct Uploaded {
+    std::optional<DeviceArray<cuda::Slot>> writes;
+    std::optional<Pieces> pieces;
+    std::optional<WholeBlocks> whole_blocks;
+    at::Tensor unseen;  // The twin's mask.
+  };
+
   std::vector<int32_t> depths;  // Per row.
   std::vector<Span> spans;      // In order of `start`.
   std::vector<KvRange> writes;  // Where the rows' own keys and values go, in row order.
+  bool is_sampling = false;     // Then the blocks are many and partly filled, and have no gradients.
+  mutable Uploaded uploaded;
 };
 
 // `keys` and `values` are [rows, heads * head_dim].

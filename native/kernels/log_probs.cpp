@@ -24,12 +24,29 @@ TokenScores score_reference(const at::Tensor& logits, const at::Tensor& tokens, 
 
 TokenScores score(const at::Tensor& logits, const at::Tensor& tokens, float temperature,
                   bool with_slopes, const at::Tensor& entropy_slopes) {
-  const auto* kernels = fast_kernels(logits.device());
-  if (!kernels) return score_reference(logits, tokens, temperature, with_slopes, entropy_slopes);
+  const auto device = logits.device();
+  const auto* kernels = fast_kernels(device);
+  const auto stream = cuda_stream(device);
+  if (!kernels && !stream) {
+    return score_reference(logits, tokens, temperature, with_slopes, entropy_slopes);
+  }
   const int64_t size = logits.size(1);
-  TokenScores scores{allocate({logits.size(0)}, at::kCPU), allocate({logits.size(0)}, at::kCPU)};
+  TokenScores scores{allocate({logits.size(0)}, device), allocate({logits.size(0)}, device)};
   const Rows rows(logits), log_probs(scores.log_probs), entropies(scores.entropies);
   const int64_t* drawn = tokens.const_data_ptr<int64_t>();
+  if (stream) {
+    const bool with_entropy = entropy_slopes.defined();
+    cuda::launch(cuda::Scoring{.logits = cuda_logits(logits),
+                               .tokens = drawn,
+                               .temperature = temperature,
+                               .log_probs = log_probs.first,
+                               .entropies = entropies.first,
+                               .with_slopes = with_slopes,
+                               .entropy_slopes = with_entropy ? Rows(entropy_slopes).first : nullptr,
+                               .entropy_slope_stride = with_entropy ? entropy_slopes.stride(0) : 0},
+                 *stream);
+    return scores;
+  }
   parallel_rows(logits, [&](int64_t row) {
     const auto softmax = kernels->softmax(rows[row], size, temperature);
     *log_probs[row] = rows[row][drawn[row]] / temperature - softmax.log_sum;

@@ -1,6 +1,7 @@
 #include "kernels/memory.h"
 
 #include <ATen/EmptyTensor.h>
+#include <c10/core/CachingDeviceAllocator.h>
 #include <sys/mman.h>
 #ifdef __GLIBC__
 #include <malloc.h>
@@ -118,6 +119,9 @@ void release_unused_memory() {
 #ifdef __GLIBC__
   malloc_trim(0);
 #endif
+  // Asked of the allocator, so that a run on the CPU never wakes the driver.
+  if (!at::detail::getCUDAHooks().isBuilt()) return;
+  if (auto* gpu = at::getDeviceAllocator(at::kCUDA); gpu->initialized()) gpu->emptyCache();
 }
 
 }  // namespace thoughtloop

@@ -11,12 +11,18 @@ at::Tensor allocate(at::IntArrayRef sizes, at::Device device, at::ScalarType dty
 // The given rows of a matrix, in the arena.
 at::Tensor select_rows(const at::Tensor& matrix, const at::Tensor& rows);
 
-// Hands the arena's and the heap's free pages back to the system.
+// Hands the free pages of the arena, the heap and a GPU back to the system.
 void release_unused_memory();
+
+// Queues the copy behind the device's work, where a plain `to` would wait for that work. CUDA has
+// read pageable memory by the time it returns, so `host` may go at once.
+inline at::Tensor upload(const at::Tensor& host, at::Device device) {
+  return host.to(at::device(device), /*non_blocking=*/true);
+}
 
 template <typename Number>
 at::Tensor to_tensor(const std::vector<Number>& numbers, at::Device device) {
-  return at::tensor(at::ArrayRef<Number>(numbers)).to(device);
+  return upload(at::tensor(at::ArrayRef<Number>(numbers)), device);
 }
 
 template <typename Number>

@@ -96,24 +96,39 @@ PackedWeight::PackedWeight(const Quantised& weight, at::ScalarType dtype, at::De
   const bool four_bit = storage_ == Storage::kFourBit;
   if (four_bit) codebook_ = weight.codebook.to(device).contiguous();
   const auto bytes = four_bit ? join_nibbles(weight.codes) : weight.codes;
+  const uint64_t run = inputs_ / weight.scales.size(1);
+  TORCH_INTERNAL_ASSERT(weight.scales.size(1) == 1 || std::has_single_bit(run));
+  scale_shift_ = std::bit_width(run - 1);
   if (!fast_kernels(device)) {
-    data_ = bytes.to(device);
-    scales_ = weight.scales.to(device);
+    data_ = bytes.to(device).contiguous();
+    scales_ = weight.scales.to(device).contiguous();
     return;
   }
   arithmetic_ = choose_arithmetic(storage_, dtype);
   // The kernel wants the first of two codes in the low half.
   data_ = into_panels(four_bit ? bytes * 16 + bytes.bitwise_right_shift(4) : bytes,
                       whole_blocks(inputs_) / static_cast<int64_t>(storage_));
-  const uint64_t run = inputs_ / weight.scales.size(1);
-  TORCH_INTERNAL_ASSERT(weight.scales.size(1) == 1 || std::has_single_bit(run));
-  scale_shift_ = std::bit_width(run - 1);
   scales_ = into_panels(weight.scales, ((whole_blocks(inputs_) - 1) >> scale_shift_) + 1);
 }
 
 at::Tensor PackedWeight::plain(int64_t first_output, int64_t count) const {
   const auto part = data_.narrow(0, first_output, count);
   if (!scales_.defined()) return part;
+  if (const auto stream = cuda_stream(data_.device())) {
+    auto weights = allocate({count, inputs_}, data_.device(), dtype_);
+    cuda::launch(cuda::Dequantising{.codes = static_cast<const uint8_t*>(part.const_data_ptr()),
+                                    .row_bytes = part.size(1),
+                                    .codebook = codebook_.defined() ? Rows(codebook_).first : nullptr,
+                                    .scales = Rows(scales_)[first_output],
+                                    .scale_runs = scales_.size(1),
+                                    .scale_shift = static_cast<int>(scale_shift_),
+                                    .outputs = count,
+                                    .inputs = static_cast<int>(inputs_),
+                                    .weights = weights.data_ptr(),
+                                    .to_bf16 = dtype_ == at::kBFloat16},
+                 *stream);
+    return weights;
+  }
   const Quantised quantised{codebook_.defined() ? split_nibbles(part, inputs_) : part,
                             scales_.narrow(0, first_output, count), codebook_};
   return quantised.dequantise().to(dtype_);

@@ -40,7 +40,7 @@ class PackedWeight {
   int64_t outputs_;
   int64_t inputs_;
   at::ScalarType dtype_;
-  std::optional<cpu::Arithmetic> arithmetic_;  // Empty where the plain twin runs, on plain rows.
+  std::optional<cpu::Arithmetic> arithmetic_;  // Empty where ATen multiplies, on plain rows.
   cpu::Storage storage_;
   at::Tensor data_;
   at::Tensor scales_;  // These three are as in `cpu::PackedMatrix`.

@@ -41,7 +41,7 @@ Rotation rotation_at(const std::vector<Position>& positions, const std::vector<f
       *sin++ = std::sin(angle) * scale;
     }
   }
-  const auto moved = both.to(device);
+  const auto moved = upload(both, device);
   return {moved[0], moved[1]};
 }
 

@@ -1,5 +1,6 @@
 #include "kernels/sampling.h"
 
+#include "kernels/device_array.h"
 #include "kernels/dispatch.h"
 #include "kernels/memory.h"
 
@@ -40,9 +41,19 @@ std::vector<DrawnToken> draw_reference(const at::Tensor& logits, std::span<const
   return drawn;
 }
 
+std::vector<DrawnToken> draw_by_cuda(const at::Tensor& logits, std::span<const Draw> draws,
+                                     cuda::Stream stream) {
+  const DeviceArray<Draw> asked(draws, logits.device());
+  const DeviceArray<float> probs(logits.numel(), logits.device());
+  const DeviceArray<DrawnToken> drawn(asked.size(), logits.device());
+  cuda::launch(cuda::Sampling{cuda_logits(logits), asked.data(), probs.data(), drawn.data()}, stream);
+  return drawn.download();
+}
+
 }  // namespace
 
 std::vector<DrawnToken> draw_tokens(const at::Tensor& logits, std::span<const Draw> draws) {
+  if (const auto stream = cuda_stream(logits.device())) return draw_by_cuda(logits, draws, *stream);
   const auto* kernels = fast_kernels(logits.device());
   if (!kernels) return draw_reference(logits, draws);
   std::vector<DrawnToken> drawn(draws.size());

@@ -34,9 +34,9 @@ at::Tensor Decoder::forward(const Batch& batch, const at::Tensor& features, cons
   const auto rotation = rotation_at(batch.positions, config.rope_frequencies, config.rope_axes,
                                     config.rope_scale, config.device);
   auto x = embedding_->rows(batch.tokens);
+  const auto rows = features.defined() ? to_tensor(batch.image_rows, config.device) : at::Tensor{};
   for (int64_t layer = 0; layer < config.layers; ++layer) {
     if (features.defined() && layer < features.size(0)) {
-      const auto rows = to_tensor(batch.image_rows, config.device);
       layer == 0 ? x.index_copy_(0, rows, features[0]) : x.index_add_(0, rows, features[layer]);
     }
     LayerTape made;
@@ -64,6 +64,7 @@ at::Tensor Decoder::backward(const Batch& batch, const Adapter& adapter, Decoder
   rms_norm_backward(hidden_grad, tape.last, final_norm_, config.norm_eps, grad);
   const size_t levels = batch.image_rows.empty() ? 0 : config.vision->deepstack_layers.size() + 1;
   std::vector<at::Tensor> feature_grads(levels);
+  const auto rows = levels > 0 ? to_tensor(batch.image_rows, config.device) : at::Tensor{};
   for (int64_t layer = config.layers - 1; layer >= 0; --layer) {
     const LayerInputs inputs{batch.layout, tape.rotation, &adapter};
     const auto kept = kept_rows(batch, layer);
@@ -75,7 +76,7 @@ at::Tensor Decoder::backward(const Batch& batch, const Adapter& adapter, Decoder
     grad = layers_[layer].backward(grad, inputs, kept, made);
     tape.layers.pop_back();
     if (layer < std::ssize(feature_grads))
-      feature_grads[layer] = select_rows(grad, to_tensor(batch.image_rows, config.device));
+      feature_grads[layer] = select_rows(grad, rows);
   }
   return levels == 0 ? at::Tensor{} : at::stack(feature_grads);
 }

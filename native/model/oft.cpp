@@ -65,7 +65,10 @@ at::Tensor Oft::Rotation::from(const at::Tensor& upper) const {
                         .index_copy(1, places[0] * size + places[1], upper)
                         .view({-1, size, size});
   const auto q = half - half.mT(), identity = at::eye(size, upper.options());
-  if (!series) return at::linalg_solve(identity + q, identity - q, false).expand_as(blocks);
+  if (!series) {
+    // I + Q is never singular, and the check that it is not would wait for a GPU in each module.
+    return std::get<0>(at::linalg_solve_ex(identity + q, identity - q, /*left=*/false)).expand_as(blocks);
+  }
   // By Horner's rule.
   auto sum = q * (series->empty() ? 0 : series->back());
   for (int64_t power = std::ssize(*series) - 1; power > 0; --power) {

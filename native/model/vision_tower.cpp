@@ -139,13 +139,12 @@ at::Tensor VisionTower::merge(const at::Tensor& x, size_t level, Trace& trace) c
 
 at::Tensor VisionTower::view_features(const at::Tensor& view, Extent grid, Trace& trace) const {
   const VisionConfig& c = config_;
-  auto x = patch_weight_->multiply(cut_patches(view, grid, c).to(device_), patch_bias_);
+  auto x = patch_weight_->multiply(upload(cut_patches(view, grid, c), device_), patch_bias_);
   if (positions_.defined()) x.add_(learned_positions(positions_, grid, c));
   const auto angles =
-      c.family == VisionFamily::kIdefics3 ? at::Tensor{} : rotary_angles(grid, c).to(device_);
+      c.family == VisionFamily::kIdefics3 ? at::Tensor{} : upload(rotary_angles(grid, c), device_);
   std::vector<at::Tensor> windows, no_windows;
-  if (c.window > 0) windows = attention_windows(grid, c);
-  for (auto& window : windows) window = window.to(device_);
+  if (c.window > 0) windows = attention_windows(grid, c, device_);
 
   std::vector<at::Tensor> levels(layout_.mergers.size());
   for (int64_t layer = 0; layer < c.layers; ++layer) {

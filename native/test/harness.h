@@ -3,6 +3,7 @@
 // A test runner that prints TAP and needs no Node, so it runs wherever LibTorch does.
 
 #include <ATen/ATen.h>
+#include <ATen/CPUGeneratorImpl.h>
 
 #include <random>
 
@@ -13,6 +14,7 @@ namespace thoughtloop::test {
 struct Case {
   const char* name;
   void (*body)();
+  bool is_of_cuda;
 };
 
 inline std::vector<Case>& cases() {
@@ -20,11 +22,34 @@ inline std::vector<Case>& cases() {
   return all;
 }
 
-// Each test runs once under each kernel set that this CPU has.
-#define TEST(name)                                                        \
-  void name();                                                            \
-  const bool name##_is_listed = (cases().push_back({#name, name}), true); \
+// Where engines and workloads are put. A test that makes its own tensors stays on the CPU.
+inline at::Device test_device = at::kCPU;
+
+struct Setting {
+  void use() const {
+    use_kernel_set(*set);
+    test_device = device;
+  }
+
+  std::string name() const {
+    if (device.is_cpu()) return set->name;
+    return has_cuda_kernels() && set->name != "reference" ? "cuda" : "reference on cuda";
+  }
+
+  const KernelSet* set;
+  at::Device device;
+};
+
+#define LISTED_TEST(name, is_of_cuda)                                                 \
+  void name();                                                                        \
+  const bool name##_is_listed = (cases().push_back({#name, name, is_of_cuda}), true); \
   void name()
+
+// Runs under each kernel set that this CPU has, and on a GPU with and without the CUDA kernels.
+#define TEST(name) LISTED_TEST(name, false)
+
+// Of what only the CUDA kernels promise, on a GPU or emulated.
+#define CUDA_TEST(name) LISTED_TEST(name, true)
 
 #define EXPECT(condition) TORCH_CHECK(condition, __FILE__, ":", __LINE__, ": ", #condition)
 
@@ -51,19 +76,23 @@ bool throws(const Work& work, const std::string& message) {
   return false;
 }
 
-// Runs `work` on the plain twins.
+// Runs `work` on the plain twins, on the CPU.
 template <typename Work>
 auto by_reference(const Work& work) {
   struct Restore {
-    const KernelSet& set = kernel_set();
-    ~Restore() { use_kernel_set(set); }
+    const Setting before{&kernel_set(), test_device};
+    ~Restore() { before.use(); }
   } restore;
-  use_kernel_set(kernel_sets().front());
+  Setting{&kernel_sets().front(), at::kCPU}.use();
   return work();
 }
 
-// Seeded again before each test, as is ATen's generator.
 inline std::mt19937 randomness;
+
+inline void seed_everything() {
+  randomness.seed(1);
+  at::Generator(at::detail::getDefaultCPUGenerator()).set_current_seed(1);
+}
 
 inline int64_t between(int64_t least, int64_t most) {
   return least + static_cast<int64_t>(randomness() % (most - least + 1));

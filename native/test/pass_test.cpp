@@ -57,7 +57,7 @@ TEST(computing_layers_again_changes_no_bit_of_the_gradient) {
   };
   for (const int64_t tape_bytes : {0, 30'000, 120'000}) {
     EXPECT_CLOSE(gradient_with(tape_bytes), gradient_with(INT64_MAX),
-                 test_device().is_cpu() ? 0 : 1e-5);
+                 test_device.is_cpu() ? 0 : 1e-5);
   }
 }
 

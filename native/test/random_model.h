@@ -20,17 +20,12 @@ class RandomWeights final : public WeightSource {
 
 inline constexpr int32_t kVocabulary = 53;
 
-// The plain twins run on a GPU if there is one.
-inline at::Device test_device() {
-  return !kernel_set().table && at::hasCUDA() ? at::Device(at::kCUDA) : at::Device(at::kCPU);
-}
-
 inline std::unique_ptr<Engine> random_engine(Limits limits = {},
-                                             at::ScalarType dtype = at::kFloat) {
+                                             at::ScalarType dtype = at::kFloat, int64_t layers = 2) {
   const DecoderConfig config{.vocabulary = kVocabulary,
                              .hidden = 22,
                              .intermediate = 37,
-                             .layers = 2,
+                             .layers = layers,
                              .heads = 6,
                              .kv_heads = 2,
                              .head_dim = 6,
@@ -45,7 +40,7 @@ inline std::unique_ptr<Engine> random_engine(Limits limits = {},
                              .rope_axes = {0, 0, 0},
                              .rope_scale = 1,
                              .dtype = dtype,
-                             .device = test_device()};
+                             .device = test_device};
   LoraTargets targets;
   for (int64_t layer = 0; layer < config.layers; ++layer) {
     for (const Projection projection : {kQkv, kOutput, kGateUp, kDown}) {

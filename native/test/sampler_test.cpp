@@ -54,7 +54,7 @@ void expect_scored_as_sampled(Engine& engine, const Ask& ask, const Sample& samp
   const auto scored = engine.score({{text(ask.prompt), sample.tokens, ask.settings.mask}},
                                    ask.settings.temperature, true);
   // The fast kernels promise the same bits.
-  const double tolerance = kernel_set().table ? 0 : 1e-4;
+  const double tolerance = fast_kernels(test_device) ? 0 : 1e-4;
   EXPECT_CLOSE(as_tensor(scored.log_probs) - 1, as_tensor(sample.log_probs) - 1, tolerance);
   EXPECT_CLOSE(as_tensor(scored.entropies) + 1, as_tensor(sample.entropies) + 1, tolerance);
   EXPECT_CLOSE(as_tensor(scored.values), as_tensor(sample.values), tolerance);
@@ -82,7 +82,7 @@ TEST(samples_do_not_depend_on_timing_batching_or_the_cache_budget) {
     const auto staggered = sample_all(*random_engine(limits), asks, 6);
     for (size_t index = 0; index < asks.size(); ++index) {
       EXPECT(staggered[index].tokens == together[index].tokens);
-      EXPECT(!kernel_set().table || staggered[index].log_probs == together[index].log_probs);
+      EXPECT(!fast_kernels(test_device) || staggered[index].log_probs == together[index].log_probs);
     }
   }
 }

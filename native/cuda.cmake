@@ -1,0 +1,104 @@
+# Makes two libraries. `cuda_kernels` is compiled by nvcc where a GPU could run it, and otherwise as
+# plain C++, which can only be emulated. `nccl_backend` is empty unless its headers are found.
+#
+# nvcc is called by hand: CMake's own support expects a toolkit's layout, which pip's packages lack.
+
+set(NVIDIA_PACKAGES "" CACHE PATH
+  "The folder nvidia/ of NVIDIA's pip packages. With it, the CUDA parts compile against any LibTorch")
+if(NVIDIA_PACKAGES)
+  file(GLOB packages "${NVIDIA_PACKAGES}/*")
+  set(if_missing FATAL_ERROR)
+else()
+  file(GLOB packages "${LIBTORCH}/../nvidia/*")
+  set(if_missing WARNING)
+endif()
+
+# Machine code for Ampere, Ada and Hopper. For any other GPU the driver compiles the last.
+set(nvcc_flags -std=c++20 -O3 -Xcompiler=-fPIC,-fvisibility=hidden,-Wall,-Wextra
+  -gencode=arch=compute_80,code=sm_80 -gencode=arch=compute_90,code=sm_90
+  -gencode=arch=compute_75,code=compute_75 -ccbin "${CMAKE_CXX_COMPILER}")
+if(THOUGHTLOOP_WERROR)
+  list(APPEND nvcc_flags --Werror=all-warnings -Xcompiler=-Werror)
+endif()
+
+# A find_ command that forgets its answer, so that a later build sees what was installed meanwhile.
+macro(find_afresh kind result)
+  unset(found CACHE)
+  cmake_language(CALL find_${kind} found ${ARGN})
+  set(${result} "${found}")
+endmacro()
+
+# Sets `nvcc`, its `toolkit` and the `runtime` library, if there is one that takes our flags.
+function(find_nvcc)
+  find_afresh(program program NAMES $ENV{CUDACXX} nvcc
+    HINTS ${packages} PATHS /usr/local/cuda PATH_SUFFIXES bin)
+  if(NOT program)
+    message(${if_missing} "No nvcc was found, so a GPU will run the plain twins.")
+    return()
+  endif()
+  execute_process(COMMAND "${program}" ${nvcc_flags} --verbose -x cu -c /dev/null -o probe.o
+    WORKING_DIRECTORY "${CMAKE_CURRENT_BINARY_DIR}"
+    RESULT_VARIABLE failed OUTPUT_QUIET ERROR_VARIABLE log)
+  # Asked of nvcc itself, because the one on the PATH may be a script that calls it.
+  string(REGEX MATCH "_HERE_=([^\n]*)" match "${log}")
+  set(root "${CMAKE_MATCH_1}/..")
+  find_afresh(library library cudart_static HINTS "${root}" PATH_SUFFIXES lib64 lib)
+  if(failed OR NOT library)
+    string(REGEX REPLACE "#\\$[^\n]*\n" "" log "${log}")
+    message(${if_missing} "${program} fails or has no libcudart_static.a, so a GPU will run the "
+      "plain twins. It must be of CUDA 12 or later, and support this C++ compiler.\n${log}")
+    return()
+  endif()
+  set(nvcc "${program}" PARENT_SCOPE)
+  set(toolkit "${root}" PARENT_SCOPE)
+  set(runtime "${library}" PARENT_SCOPE)
+endfunction()
+
+# Sets `nccl_includes`, if all that ProcessGroupNCCL.hpp includes can be found.
+function(find_nccl_includes)
+  foreach(header nccl.h cuda_runtime.h cublas_v2.h cusparse.h cusolverDn.h crt/host_defines.h)
+    find_afresh(path folder ${header}
+      HINTS ${packages} ${toolkit} PATHS /usr/local/cuda PATH_SUFFIXES include)
+    if(NOT folder)
+      message(${if_missing} "No ${header} was found, so GPUs will exchange gradients without NCCL.")
+      return()
+    endif()
+    list(APPEND folders "${folder}")
+  endforeach()
+  set(nccl_includes ${folders} PARENT_SCOPE)
+endfunction()
+
+if(NVIDIA_PACKAGES OR EXISTS "${LIBTORCH}/lib/libtorch_cuda.so")
+  find_nvcc()
+  find_nccl_includes()
+endif()
+
+file(GLOB cuda_sources CONFIGURE_DEPENDS kernels/cuda/*.cu)
+if(nvcc)
+  file(GLOB cuda_headers CONFIGURE_DEPENDS kernels/cuda/*.h)
+  foreach(source ${cuda_sources})
+    get_filename_component(name "${source}" NAME)
+    add_custom_command(OUTPUT ${name}.o
+      COMMAND "${nvcc}" ${nvcc_flags} -I "${CMAKE_CURRENT_SOURCE_DIR}" -c "${source}" -o ${name}.o
+      DEPENDS "${source}" ${cuda_headers} kernels/draw.h kernels/gae_walk.h VERBATIM)
+    list(APPEND cuda_objects "${CMAKE_CURRENT_BINARY_DIR}/${name}.o")
+  endforeach()
+  add_library(cuda_kernels STATIC ${cuda_objects})
+  set_target_properties(cuda_kernels PROPERTIES LINKER_LANGUAGE CXX)
+  # A runtime of its own, as nvcc's version need not be LibTorch's. Streams belong to the driver.
+  target_link_libraries(cuda_kernels INTERFACE "${runtime}" ${CMAKE_DL_LIBS} rt pthread)
+  target_compile_definitions(cuda_kernels INTERFACE THOUGHTLOOP_HAS_NVCC=true)
+else()
+  add_library(cuda_kernels STATIC ${cuda_sources})
+  set_source_files_properties(${cuda_sources} PROPERTIES LANGUAGE CXX COMPILE_OPTIONS "-xc++")
+  target_compile_definitions(cuda_kernels INTERFACE THOUGHTLOOP_HAS_NVCC=false)
+endif()
+
+add_library(nccl_backend STATIC engine/nccl_backend.cpp)
+target_link_libraries(nccl_backend PRIVATE libtorch)
+if(nccl_includes)
+  target_include_directories(nccl_backend SYSTEM PRIVATE ${nccl_includes})
+  # The second spares a header that a LibTorch without CUDA lacks, and that only Windows needs.
+  target_compile_definitions(nccl_backend PRIVATE USE_C10D_NCCL C10_CUDA_NO_CMAKE_CONFIGURE_FILE)
+  target_link_libraries(nccl_backend PRIVATE torch_cuda c10_cuda)
+endif()

@@ -1,0 +1,151 @@
+#pragma once
+
+// What the CUDA kernels offer to the rest of the engine: a job of raw pointers into the device's
+// memory, and a stream to queue it on. Nothing here includes LibTorch or CUDA.
+
+#include <cstdint>
+
+#include "kernels/draw.h"
+#include "kernels/gae_walk.h"
+
+namespace thoughtloop::cuda {
+
+struct Stream {
+  void* handle;      // A cudaStream_t.
+  bool is_emulated;  // Then the job's memory is the CPU's, and it runs there at once.
+};
+
+struct Gae {
+  GaeArrays arrays;
+  GaeSettings settings;
+  int64_t steps;
+};
+void launch(const Gae& job, Stream stream);
+
+struct Logits {
+  float* first;
+  int64_t stride;
+  int64_t rows;
+  int size;
+};
+
+struct Scoring {
+  Logits logits;
+  const int64_t* tokens;
+  float temperature;
+  float* log_probs;
+  float* entropies;
+  bool with_slopes;       // Replaces the logits by the slopes of the log-prob.
+  float* entropy_slopes;  // May be null.
+  int64_t entropy_slope_stride;
+};
+void launch(const Scoring& job, Stream stream);
+
+struct Sampling {
+  Logits logits;
+  const Draw* draws;
+  float* probs;  // Scratch: [rows][size].
+  DrawnToken* drawn;
+};
+void launch(const Sampling& job, Stream stream);
+
+// Where one token's key and value start in a `KvBlock`.
+struct Slot {
+  float* key;    // [layers][heads][head_dim][key_stride]
+  float* value;  // [layers][heads][block_slots][head_dim]
+  int32_t key_stride;
+  int32_t block_slots;
+};
+
+struct KvLayer {
+  int64_t index;
+  int heads;
+  int head_dim;
+};
+
+struct KvStore {
+  KvLayer layer;
+  const Slot* slots;  // For each row.
+  int64_t rows;
+  const float* keys;
+  int64_t key_stride;
+  const float* values;
+  int64_t value_stride;
+};
+void launch(const KvStore& job, Stream stream);
+
+inline constexpr int kPieceKeys = 256;
+inline constexpr int kPieceQueries = 16;
+inline constexpr int kMaxHeadDim = 256;
+
+// Some consecutive keys, and some of the queries that see them. For each key head, the queries are
+// numbered through the batch: row * group + the head's place in its group.
+struct AttentionPiece {
+  Slot first_key;
+  int32_t start;  // That key's depth.
+  int32_t keys;
+  int32_t first_query;
+  int32_t queries;
+  int32_t part;  // How many parts of each of these rows lie before these keys.
+};
+
+// Each piece attends alone, which gives a part of each of its rows. A row's parts are then merged.
+struct Attention {
+  KvLayer layer;
+  int group;  // Query heads per key head.
+  const AttentionPiece* pieces;
+  int64_t piece_count;
+  int64_t rows;
+  const int32_t* depths;
+  const int64_t* first_parts;  // For each row, and then their number.
+  const float* queries;
+  int64_t query_stride;
+  float* part_outputs;   // Scratch: [parts][query heads][head_dim].
+  float* part_log_sums;  // Scratch: [parts][query heads].
+  float* output;         // [rows][query heads][head_dim]
+};
+void launch(const Attention& job, Stream stream);
+
+// A weight is code * scale in int8, or codebook[code] * scale in four bits.
+struct Dequantising {
+  const uint8_t* codes;  // [outputs][row_bytes]. Of two in a byte, the first is in the high half.
+  int64_t row_bytes;
+  const float* codebook;  // Null for int8.
+  const float* scales;    // [outputs][scale_runs]; an input's run is input >> scale_shift.
+  int64_t scale_runs;
+  int scale_shift;
+  int64_t outputs;
+  int inputs;
+  void* weights;  // [outputs][inputs]
+  bool to_bf16;   // Or else to float32.
+};
+void launch(const Dequantising& job, Stream stream);
+
+inline constexpr int kMomentBlock = 256;
+
+// The memory of a `Moment` in 8 bits.
+struct MomentCodes {
+  uint8_t* codes;  // Padded to whole blocks.
+  float* largest;
+  const float* codebook;  // 256 numbers, ascending.
+  int code_of_zero;
+};
+
+struct EightBitAdamW {
+  float* values;
+  const float* grads;
+  int64_t count;
+  MomentCodes mean;
+  MomentCodes mean_square;
+  float grad_scale;
+  float value_scale;
+  // 1 - beta is passed, because in float32 it has digits that beta lacks.
+  float mean_rate;
+  float mean_square_rate;
+  float spread_correction;
+  float eps;
+  float step_size;
+};
+void launch(const EightBitAdamW& job, Stream stream);
+
+}  // namespace thoughtloop::cuda

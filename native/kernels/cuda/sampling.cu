@@ -1,0 +1,102 @@
+// Draws a token for each row. As on the CPU, top-k and top-p become a least probability, found by
+// bisection with no sort, and the kept tokens share the unit interval in order of id.
+
+#include "kernels/cuda/softmax.h"
+
+namespace thoughtloop::cuda {
+namespace {
+
+// The count, or else the sum, of the probabilities that are at least `floor`.
+template <bool kCount>
+THOUGHTLOOP_ANYWHERE float total_from(const float* probs, int size, float floor, LogitRow block) {
+  return block.sum(size, [=](int i) { return probs[i] >= floor ? (kCount ? 1 : probs[i]) : 0; });
+}
+
+// The highest floor that keeps a total of `wanted`. Positive floats are ordered as their bits.
+template <bool kCount>
+THOUGHTLOOP_ANYWHERE float highest_floor(const float* probs, int size, float least, float wanted,
+                                         LogitRow block) {
+  uint32_t enough = same_bits<uint32_t>(least), too_high = same_bits<uint32_t>(2.0F);
+  while (too_high - enough > 1) {
+    const uint32_t middle = enough + (too_high - enough) / 2;
+    const float total = total_from<kCount>(probs, size, same_bits<float>(middle), block);
+    (total >= wanted ? enough : too_high) = middle;
+  }
+  return same_bits<float>(enough);
+}
+
+THOUGHTLOOP_ANYWHERE float floor_of(const Draw& draw, const float* probs, int size,
+                                    LogitRow block) {
+  float floor = 1e-36F;
+  if (draw.top_k > 0) {
+    floor = highest_floor<true>(probs, size, floor, static_cast<float>(draw.top_k), block);
+  }
+  if (draw.top_p >= 1) return floor;
+  // A share that rounds to nothing would keep no token.
+  const float wanted = fmaxf(draw.top_p * total_from<false>(probs, size, floor, block), floor);
+  return highest_floor<false>(probs, size, floor, wanted, block);
+}
+
+// The item whose mass covers `left`, which becomes the distance into that item. Rounding can only
+// choose an item that was kept.
+THOUGHTLOOP_ANYWHERE int find_covering(const float* masses, int count, float floor, double& left) {
+  int found = 0;
+  double before = 0;
+  for (int i = 0; i < count && left >= before; ++i) {
+    if (!(masses[i] >= floor)) continue;
+    found = i;
+    left -= before;
+    before = masses[i];
+  }
+  return found;
+}
+
+THOUGHTLOOP_ANYWHERE int draw_from(const float* probs, int size, float floor, double uniform,
+                                   LogitRow block) {
+  THOUGHTLOOP_SHARED float masses[LogitRow::kThreads];
+  THOUGHTLOOP_SHARED int token;
+  const int run = pieces(size, LogitRow::kThreads), runs = pieces(size, run);
+  block.for_each(runs, [=](int index) {
+    float mass = 0;
+    for (int i = index * run; i < smaller(size, (index + 1) * run); ++i) {
+      if (probs[i] >= floor) mass += probs[i];
+    }
+    masses[index] = mass;
+  });
+  block.once([=] {
+    double left = 0;
+    for (int index = 0; index < runs; ++index) left += masses[index];
+    left *= uniform;
+    const int first = find_covering(masses, runs, floor, left) * run;
+    token = first + find_covering(probs + first, smaller(run, size - first), floor, left);
+  });
+  return token;
+}
+
+THOUGHTLOOP_ANYWHERE void draw_row(const Sampling& job, LogitRow block) {
+  const int64_t row = block.index;
+  const int size = job.logits.size;
+  const float* logits = job.logits.first + row * job.logits.stride;
+  const Draw draw = job.draws[row];
+  const bool greedy = draw.temperature == 0;
+  const Softmax policy = softmax(logits, size, greedy ? 1 : draw.temperature, block);
+  int id = 0;
+  if (greedy) {
+    id = block.reduce(
+        size, size - 1, [=](int i) { return logits[i] == policy.peak ? i : size - 1; },
+        [](int a, int b) { return smaller(a, b); });
+  } else {
+    float* probs = job.probs + row * size;
+    block.for_each(size, [=](int i) { probs[i] = expf(policy.log_prob(logits[i])); });
+    id = draw_from(probs, size, floor_of(draw, probs, size, block), draw.uniform, block);
+  }
+  block.once([=] { job.drawn[row] = {id, policy.log_prob(logits[id]), policy.entropy}; });
+}
+
+}  // namespace
+
+void launch(const Sampling& job, Stream stream) {
+  run_blocks<LogitRow, draw_row>(job, job.logits.rows, stream);
+}
+
+}  // namespace thoughtloop::cuda

@@ -1,0 +1,47 @@
+#include <ATen/DeviceAccelerator.h>
+
+#include <chrono>
+#include <cstdio>
+
+#include "test/workloads.h"
+
+namespace thoughtloop::test {
+namespace {
+
+// The median of a few runs, after one that warms up.
+double milliseconds(const Workload& workload) {
+  const Run run = prepared(workload, Size::kReal);
+  std::vector<double> times;
+  for (int round = 0; round < (test_device.is_cpu() ? 4 : 22); ++round) {
+    const auto start = std::chrono::steady_clock::now();
+    run();
+    if (test_device.is_cuda()) at::accelerator::synchronizeDevice(at::accelerator::getDeviceIndex());
+    const std::chrono::duration<double, std::milli> time = std::chrono::steady_clock::now() - start;
+    if (round > 0) times.push_back(time.count());
+  }
+  std::ranges::sort(times);
+  return times[times.size() / 2];
+}
+
+}  // namespace
+
+bool benchmark() {
+  const Setting tested{&kernel_set(), at::hasCUDA() ? at::kCUDA : at::kCPU};
+  const Setting twin{&kernel_sets().front(), tested.device};
+  std::printf("%-32s%11s%11s%10s%10s\n", tested.name().c_str(), "kernel ms", "twin ms", "gap",
+              "allowed");
+  bool all_agree = true;
+  for (const Workload& workload : workloads()) {
+    twin.use();
+    const double twin_time = milliseconds(workload);
+    tested.use();
+    const double time = milliseconds(workload), gap = gap_to_twin(workload, Size::kReal);
+    const bool agrees = gap <= workload.tolerance;
+    all_agree &= agrees;
+    std::printf("%-32s%11.3f%11.3f%10.1e%10.0e%s\n", workload.name, time, twin_time, gap,
+                workload.tolerance, agrees ? "" : "  WRONG");
+  }
+  return all_agree;
+}
+
+}  // namespace thoughtloop::test

@@ -1,0 +1,200 @@
+#include "test/workloads.h"
+
+#include "engine/adamw.h"
+#include "kernels/attention.h"
+#include "kernels/gae.h"
+#include "kernels/log_probs.h"
+#include "kernels/packed_weight.h"
+#include "kernels/sampling.h"
+
+namespace thoughtloop::test {
+namespace {
+
+// The small sizes fill no block evenly. The real ones are Qwen2.5-1.5B's.
+int64_t choose(Size size, int64_t small, int64_t real) { return size == Size::kSmall ? small : real; }
+
+double random_share() { return static_cast<double>(between(0, 999'999)) / 1e6; }
+
+at::Tensor random_numbers(at::IntArrayRef shape) { return at::randn(shape).to(test_device); }
+
+// Every seventh token is masked.
+at::Tensor random_logits(Size size) {
+  const auto logits = at::randn({choose(size, 40, 100), choose(size, 2500, 151'936)}) * 5;
+  logits.slice(1, 0, std::nullopt, 7).fill_(-INFINITY);
+  return logits.to(test_device);
+}
+
+Run prepare_gae(Size size) {
+  GaeInput input;
+  for (int64_t left = choose(size, 150, 8192); left > 0; --left) {
+    input.lengths.push_back(static_cast<int32_t>(between(1, choose(size, 9, 256))));
+    input.rewards.push_back(random_share());
+    input.bootstraps.push_back(random_share());
+    const bool continues = left > 1 && between(0, 3) > 0;
+    input.ends.push_back(continues ? StepEnd::kContinues : static_cast<StepEnd>(between(1, 2)));
+    std::generate_n(std::back_inserter(input.values), input.lengths.back(), random_share);
+  }
+  return [input, device = test_device] {
+    const auto [advantages, returns] = gae(input, {0.9, 0.8, 0.99, 0.95, true, false}, device);
+    return std::vector{to_tensor(advantages, at::kCPU), to_tensor(returns, at::kCPU)};
+  };
+}
+
+Run prepare_sampling(Size size, bool cuts) {
+  const auto logits = random_logits(size);
+  std::vector<Draw> draws;
+  for (int64_t row = 0; row < logits.size(0); ++row) {
+    draws.push_back({row % 5 ? 0.8F : 0, cuts && row % 2 ? 0.9F : 1, cuts ? row % 3 * 4 : 0,
+                     random_share()});
+  }
+  return [=] {
+    std::vector<float> ids, log_probs, entropies;
+    for (const DrawnToken& token : draw_tokens(logits, draws)) {
+      ids.push_back(static_cast<float>(token.id));
+      log_probs.push_back(token.log_prob);
+      entropies.push_back(token.entropy);
+    }
+    return std::vector{at::tensor(ids), at::tensor(log_probs), at::tensor(entropies)};
+  };
+}
+
+Run prepare_log_probs(Size size) {
+  const auto logits = random_logits(size);
+  const auto tokens = (at::randint(300, {logits.size(0)}, at::kLong) * 7 + 1).to(test_device);
+  return [=] {
+    const auto slopes = allocate(logits.sizes(), logits.device()).copy_(logits);
+    const auto entropy_slopes = allocate(logits.sizes(), logits.device());
+    const auto scores = score_tokens_with_slopes(slopes, tokens, 0.7F, entropy_slopes);
+    return std::vector{scores.log_probs, scores.entropies, slopes, entropy_slopes};
+  };
+}
+
+KvRange random_range(const KvShape& shape, int64_t slots, int64_t offset, int64_t length) {
+  const auto block = std::make_shared<KvBlock>(shape, slots, test_device);
+  block->values.copy_(at::randn(block->values.sizes()));
+  block->keys.narrow(3, 0, slots).copy_(at::randn(block->values.sizes()).mT());
+  return {block, offset, length};
+}
+
+// A layer's queries, keys and values are columns of one matrix.
+std::vector<at::Tensor> random_qkv(const AttentionLayout& layout, int64_t group) {
+  const auto [index, heads, dim] = layout.writes[0].block->layer(0);
+  const int64_t width = heads * dim;
+  return random_numbers({std::ssize(layout.depths), (group + 2) * width})
+      .split_with_sizes({group * width, width, width}, 1);
+}
+
+// Groups of replies that share a prompt. Each has a block of its own and adds `rows` tokens to it.
+Run prepare_sampler_attention(Size size, int64_t rows) {
+  const KvShape shape{2, 2, choose(size, 22, 128)};
+  const int64_t prompt = choose(size, 300, 1024), replies = rows == 1 ? 8 : 1;
+  AttentionLayout layout{.is_sampling = true};
+  for (int64_t group = 0; group < choose(size, 2, rows == 1 ? 8 : 2); ++group) {
+    const int64_t first = std::ssize(layout.depths);
+    layout.spans.push_back(
+        {random_range(shape, prompt + 9, 5, prompt), 0, first, first + replies * rows});
+    for (int64_t row = first; row < first + replies * rows; row += rows) {
+      const int64_t before = between(0, 63);
+      const KvRange own = random_range(shape, 63 + rows, 0, before + rows);
+      layout.spans.push_back({own, prompt, row, row + rows});
+      layout.writes.push_back({own.block, before, rows});
+      for (int64_t at = 0; at < rows; ++at) layout.depths.push_back(prompt + before + at);
+    }
+  }
+  std::ranges::stable_sort(layout.spans, {}, &AttentionLayout::Span::start);
+  return [layout, qkv = random_qkv(layout, choose(size, 3, 6))] {
+    store_keys_and_values(layout, 1, qkv[1], qkv[2]);
+    return std::vector{attend(layout, 1, qkv[0]).output};
+  };
+}
+
+// A micro-batch of replies to a prompt that an earlier one computed.
+Run prepare_pass_attention(Size size) {
+  const KvShape shape{2, 2, choose(size, 32, 128)};
+  const int64_t prompt = choose(size, 70, 1024), reply = choose(size, 13, 128), rows = 4 * reply;
+  const KvRange shared = random_range(shape, prompt + 9, 5, prompt);
+  const KvRange own = random_range(shape, rows, 0, rows);
+  AttentionLayout layout{.spans = {{shared, 0, 0, rows}}, .writes = {own}};
+  for (int64_t row = 0; row < rows; row += reply) {
+    layout.spans.push_back({{own.block, row, reply}, prompt, row, row + reply});
+    for (int64_t at = 0; at < reply; ++at) layout.depths.push_back(prompt + at);
+  }
+  const auto qkv = random_qkv(layout, choose(size, 3, 6));
+  return [=, grads = random_numbers(qkv[0].sizes())] {
+    for (const KvRange& range : {shared, own}) range.block->track_gradients();
+    store_keys_and_values(layout, 1, qkv[1], qkv[2]);
+    const Attended attended = attend(layout, 1, qkv[0]);
+    const auto query_grads = allocate(grads.sizes(), grads.device());
+    attend_backward(layout, 1, qkv[0], attended, grads, query_grads);
+    return std::vector{attended.output, query_grads, shared.block->grads, own.block->grads};
+  };
+}
+
+Run prepare_quantised(Size size, Quantisation how, at::ScalarType dtype) {
+  const int64_t outputs = choose(size, 37, 8960), inputs = choose(size, 320, 1536);
+  const PackedWeight weight(quantise(at::randn({outputs, inputs}), how), dtype, test_device);
+  const auto x = random_numbers({choose(size, 5, 64), inputs});
+  const auto y = random_numbers({x.size(0), outputs - 32});
+  return [=] { return std::vector{weight.multiply(x), weight.multiply_backward(y, 32)}; };
+}
+
+// The gradients span many decades, and the second step reads what the first stored.
+Run prepare_adamw(Size size) {
+  const int64_t count = choose(size, 20'001, 1 << 23);
+  const Parameters parameters(count, test_device);
+  parameters.values.copy_(at::randn({count}) * 0.01);
+  const auto grads = (at::randn({2, count}) * (at::randn({count}) * 4).exp()).to(test_device);
+  return [=, optimiser = AdamW()]() mutable {
+    for (const auto& each : grads.unbind()) {
+      parameters.grads.copy_(each);
+      optimiser.step(parameters, 4, {0.01, 0.9, 0.999, 1e-3, 5, 1, true});
+    }
+    std::vector results{parameters.values};
+    for (const auto& [name, tensor] : optimiser.state("")) results.push_back(tensor);
+    return results;
+  };
+}
+
+}  // namespace
+
+const std::vector<Workload>& workloads() {
+  const auto with = [](auto prepare, auto... choices) {
+    return [=](Size size) { return prepare(size, choices...); };
+  };
+  static const std::vector<Workload> all{
+      {"GAE", prepare_gae, 1e-12},
+      {"sampling", with(prepare_sampling, false), 1e-4, 0.02},
+      {"sampling with top-k and top-p", with(prepare_sampling, true), 1e-4, 0.02},
+      {"log-probs and slopes", prepare_log_probs, 1e-4},
+      {"attention: a decoding step", with(prepare_sampler_attention, 1), 2e-5},
+      {"attention: a piece of prompt", with(prepare_sampler_attention, 250), 2e-5},
+      {"attention: a pass, both ways", prepare_pass_attention, 1e-4},
+      {"NF4 in float32, both ways", with(prepare_quantised, Quantisation::kNf4, at::kFloat), 2e-5},
+      {"NF4 in bf16, both ways", with(prepare_quantised, Quantisation::kNf4, at::kBFloat16), 1e-2},
+      {"int8 in float32, both ways", with(prepare_quantised, Quantisation::kInt8, at::kFloat), 2e-5},
+      {"int8 in bf16, both ways", with(prepare_quantised, Quantisation::kInt8, at::kBFloat16), 1e-2},
+      {"8-bit AdamW, two steps", prepare_adamw, 1e-5, 2e-4}};
+  return all;
+}
+
+Run prepared(const Workload& workload, Size size) {
+  seed_everything();
+  return workload.prepare(size);
+}
+
+double gap_to_twin(const Workload& workload, Size size) {
+  const auto run = [&] { return prepared(workload, size)(); };
+  const auto actual = run(), expected = by_reference(run);
+  double gap = 0;
+  for (size_t index = 0; index < expected.size(); ++index) {
+    EXPECT(actual[index].sizes() == expected[index].sizes());
+    const auto wanted = expected[index].to(at::kDouble).flatten();
+    const auto errors = (actual[index].cpu().flatten() - wanted).abs() / wanted.abs().max();
+    if (!errors.isfinite().all().item<bool>()) return INFINITY;
+    const auto excused = static_cast<int64_t>(workload.tipped * static_cast<double>(errors.numel()));
+    gap = std::max(gap, std::get<0>(errors.topk(excused + 1)).min().item<double>());
+  }
+  return gap;
+}
+
+}  // namespace thoughtloop::test
