@@ -134,7 +134,7 @@ function withoutStep({ step: _, ...evaluation }: Logged): Evaluation {
   };
 }
 
-function describeData({ training, evaluation, heldOut, columns }: Dataset): DataSummary {
+export function describeData({ training, evaluation, heldOut, columns }: Dataset): DataSummary {
   return { training: training.length, heldOut: heldOut ? evaluation.length : 0, columns };
 }
 

@@ -9,6 +9,7 @@ import { STOP_FROM_ELSEWHERE } from '../native/process-group';
 import { InputError, messageOf } from '../types/errors';
 import { type Context, EXIT, type Output } from './command';
 import { doctorCommand } from './doctor';
+import { dryRunCommand } from './dry-run';
 import { evalCommand } from './eval';
 import { exportCommand } from './export';
 import { printable } from './format';
@@ -74,9 +75,11 @@ function defineProgram(context: Context): Command {
     .option('--out <folder>', 'a new or empty folder (default: runs/<date and time>)')
     .option('--resume', "go on from the folder's newest checkpoint, or start if it has none")
     .option(...nproc)
-    .action(async (config, args, options) =>
-      print(await trainCommand(config, args, options, context), options),
-    );
+    .option('--dry-run', 'check the config, data and rewards, and estimate the memory')
+    .action(async (config, args, options) => {
+      const run = options.dryRun ? dryRunCommand : trainCommand;
+      print(await run(config, args, options, context), options);
+    });
   command('eval', "Evaluate a run's adapter, or the untrained model of a config or recipe.")
     .argument('<source>', 'a run folder, a YAML file or the name of a recipe')
     .argument(...overrides)

@@ -51,7 +51,7 @@ function summaryTable(rows: readonly SummaryRow[]): string[] {
 const ENOUGH_VALID = 0.9;
 
 /** A column that was not recognised would otherwise go unnoticed. */
-function describeData({ training, heldOut, columns }: DataSummary): string {
+export function describeData({ training, heldOut, columns }: DataSummary): string {
   const parts = Object.entries(columns).map(([part, names]) =>
     names.length > 0 ? `${part} from ${names.join(' or ')}` : `no ${part}`,
   );

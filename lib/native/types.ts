@@ -61,6 +61,12 @@ export type EngineConfig = Architecture & {
   quantization?: Quantization;
 };
 
+export interface LinearModule {
+  path: string;
+  inputs: number;
+  outputs: number;
+}
+
 export interface StoredTensor {
   name: string;
   /** If that is an older spelling. */
@@ -265,7 +271,7 @@ export interface Addon {
     settings: GaeSettings,
     device: Device,
   ): Promise<{ advantages: Float64Array; returns: Float64Array }>;
-  linearModules(config: EngineConfig): string[];
+  linearModules(config: EngineConfig): LinearModule[];
   /** False if another holds the lock. Closing the file frees it. */
   tryLock(descriptor: number): boolean;
   shutDown(): void;

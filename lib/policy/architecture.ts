@@ -10,13 +10,18 @@ import { quantizationConfig } from './quantised-checkpoint';
 import { resolveRope, ropeAxes } from './rope';
 import type { TowerConfig } from './vision/tower-config';
 
+/** How the checkpoint was saved, by its config's word. */
+export interface Storage {
+  isBf16: boolean;
+  quantization?: Quantization;
+}
+
 export interface ModelConfig {
   modelType: string;
   architecture: Architecture;
   endTokens: number[];
   tower?: TowerConfig;
-  /** How the checkpoint was saved. */
-  quantization?: Quantization;
+  storage: Storage;
 }
 
 export const tokenIds = z
@@ -105,7 +110,10 @@ export function readModelConfig(file: string): ModelConfig {
     modelType: raw.model_type,
     endTokens: [...raw.eos_token_id, ...c.eos_token_id],
     tower: readTower?.(raw, file),
-    quantization: raw.quantization_config ?? undefined,
+    storage: {
+      isBf16: (raw.dtype ?? raw.torch_dtype) === 'bfloat16',
+      quantization: raw.quantization_config ?? undefined,
+    },
     architecture: {
       vocabulary: c.vocab_size,
       hidden: c.hidden_size,

@@ -1,9 +1,9 @@
 import type { ImageOptions } from '../config/schema';
 import { addon } from '../native/addon';
-import type { Architecture, Quantization } from '../native/types';
+import type { Architecture, LinearModule, Quantization } from '../native/types';
 import { InputError } from '../types/errors';
 import type { Adaptable } from './adapter-modules';
-import { readModelConfig } from './architecture';
+import { readModelConfig, type Storage } from './architecture';
 import { type FetchOptions, type ModelFiles, openModelFiles, requireFile } from './model-files';
 import { Tokenizer } from './tokenizer';
 import { type ImageProcessor, openImageProcessor } from './vision/image-processor';
@@ -12,6 +12,7 @@ import { type ImageProcessor, openImageProcessor } from './vision/image-processo
 export interface BaseModel {
   files: ModelFiles;
   architecture: Architecture;
+  storage: Storage;
   tokenizer: Tokenizer;
   imageProcessor?: ImageProcessor;
   /** What is to be done to the linear layers as they load. */
@@ -30,33 +31,38 @@ export async function openBaseModel(
   const remedy =
     "Give a model in Hugging Face's format. A trained adapter is loaded beside its base model.";
   const config = readModelConfig(await requireFile(files, 'config.json', remedy));
-  if (wanted && config.quantization && wanted !== config.quantization)
+  const { storage } = config;
+  if (wanted && storage.quantization && wanted !== storage.quantization)
     throw new InputError(
-      `quantization is ${wanted}, but ${files.name} was saved in ${config.quantization}. Leave the key out.`,
+      `quantization is ${wanted}, but ${files.name} was saved in ${storage.quantization}. Leave the key out.`,
     );
-  const quantization = config.quantization ? undefined : wanted;
+  const quantization = storage.quantization ? undefined : wanted;
   const tokenizer = await Tokenizer.open(files, config);
   if (!config.tower) {
     if (Object.keys(images).length > 0)
       throw new InputError(`${files.name} reads no images. Remove the images settings.`);
-    return { files, architecture: config.architecture, tokenizer, quantization };
+    return { files, architecture: config.architecture, storage, tokenizer, quantization };
   }
   const imageProcessor = await openImageProcessor(files, config.tower.shape, images);
   const vision = { ...config.tower.shape, ...imageProcessor.format };
   return {
     files,
     architecture: { ...config.architecture, vision },
+    storage,
     tokenizer,
     imageProcessor,
     quantization,
   };
 }
 
-export function adaptable({ architecture }: BaseModel): Adaptable {
+export function linearModules(architecture: Architecture): LinearModule[] {
   try {
-    const modules = addon().linearModules({ ...architecture, dtype: 'float32', device: 'cpu' });
-    return { modules, root: architecture.root };
+    return addon().linearModules({ ...architecture, dtype: 'float32', device: 'cpu' });
   } catch (error) {
     throw error instanceof RangeError ? new InputError(error.message) : error;
   }
+}
+
+export function adaptable({ architecture }: Pick<BaseModel, 'architecture'>): Adaptable {
+  return { modules: linearModules(architecture).map(({ path }) => path), root: architecture.root };
 }

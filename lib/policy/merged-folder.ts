@@ -11,7 +11,7 @@ import { type ModelFiles, requireFile } from './model-files';
 import { isCompanion } from './quantised-checkpoint';
 
 /** A shard is held in memory whole while it is written. */
-const SHARD_BYTES = 2e9;
+export const SHARD_BYTES = 2e9;
 const COPIED = [
   'generation_config.json',
   'tokenizer.json',

@@ -5,10 +5,10 @@ import { ALONE, type Ranks } from '../native/ranks';
 import { adapterTargets, newAdapterConfig } from '../policy/adapter-config';
 import { readAdapterFolder } from '../policy/adapter-folder';
 import { adaptable, type BaseModel, openBaseModel } from '../policy/base-model';
-import { choosePlacement } from '../policy/hardware';
+import { expectedWeights, type WeightShape } from '../policy/expected-weights';
+import { choosePlacement, type Placement } from '../policy/hardware';
 import type { FetchOptions } from '../policy/model-files';
 import { Policy } from '../policy/policy';
-import { findWeights } from '../policy/safetensors';
 import type { Task } from '../rollout/task';
 import { RolloutWorker } from '../rollout/worker';
 import { withCleanUp } from '../support/concurrency';
@@ -18,6 +18,7 @@ import type { Row } from '../types/agent';
 import { InputError } from '../types/errors';
 import { checkFit, glimpse } from './check-task';
 import { withPlugIns } from './losses';
+import type { Job } from './memory-costs';
 import { planMemory } from './memory-plan';
 
 export interface SetUp extends FetchOptions {
@@ -48,34 +49,65 @@ async function openChecked(
   return { base, promptTokens };
 }
 
-/** Every check that needs no model loaded.  */
-async function rehearseStage(settings: Settings, options: FetchOptions): Promise<Task> {
+/** A stage that has passed every check that needs no weights. Its worker is closed after `examine`. */
+export interface Rehearsal {
+  settings: Settings;
+  placement: Placement;
+  worker: RolloutWorker;
+  job: Job;
+  tensors: WeightShape[];
+}
+
+interface Examiner {
+  place(settings: Settings): Promise<Placement>;
+  examine(rehearsal: Rehearsal): Promise<unknown>;
+}
+
+const FOR_A_RUN: Examiner = {
+  place: choosePlacement,
+  examine: async ({ job, tensors, placement, settings }) =>
+    planMemory(job, { tensors }, placement, settings),
+};
+
+async function rehearseStage(
+  settings: Settings,
+  isMerged: boolean,
+  options: FetchOptions,
+  { place, examine }: Examiner,
+): Promise<Task> {
   requireExploring(settings);
   await withPlugIns(settings);
-  const placement = await choosePlacement(settings);
+  const placement = await place(settings);
   const worker = await RolloutWorker.start(await loadTask(settings), settings, {
     signal: options.signal,
   });
   const check = async (): Promise<void> => {
-    // A merged model is not quantised, whatever this one is.
+    // A merged model is saved in this stage's dtype, however the first one was quantised.
     const { base, promptTokens } = await openChecked(
-      { ...settings, quantization: undefined },
+      isMerged ? { ...settings, quantization: undefined } : settings,
       worker.task,
       options,
     );
+    const { architecture } = base;
+    const storage = isMerged ? { isBf16: placement.dtype === 'bfloat16' } : base.storage;
     if (settings.adapter.from) readAdapterFolder(settings.adapter.from, adaptable(base));
-    const job = { architecture: base.architecture, promptTokens, trains: true };
-    planMemory(job, await findWeights(base.files), placement, settings);
+    const job = { architecture, promptTokens, trains: true };
+    const tensors = expectedWeights({ architecture, storage });
+    await examine({ settings, placement, worker, job, tensors });
   };
   await withCleanUp(check, () => worker.close());
   return worker.task;
 }
 
 /** So that a later stage's fault does not wait for its turn. */
-export async function rehearse(stages: readonly Settings[], options: FetchOptions): Promise<void> {
+export async function rehearse(
+  stages: readonly Settings[],
+  options: FetchOptions,
+  examiner = FOR_A_RUN,
+): Promise<void> {
   let trained: readonly Row[] = [];
-  for (const settings of stages) {
-    const { data, env } = await rehearseStage(settings, options);
+  for (const [index, settings] of stages.entries()) {
+    const { data, env } = await rehearseStage(settings, index > 0, options, examiner);
     if (!data || env) continue;
     if (data.heldOut && settings.evaluation.tasks > 0)
       withoutOverlap(trained, data.evaluation, byPrompt);

@@ -41,11 +41,7 @@ Napi::Value linear_modules(const Napi::CallbackInfo& info) {
   } catch (const c10::Error& error) {
     throw Napi::RangeError::New(info.Env(), error.what_without_backtrace());
   }
-  auto paths = Napi::Array::New(info.Env());
-  for (const auto& shape : all_projections(config)) {
-    for (const auto& module : shape.modules) paths.Set(paths.Length(), module.path);
-  }
-  return paths;
+  return to_js(info.Env(), all_projections(config));
 }
 
 // Node has no flock, whose merit is that the system frees it however its holder dies. A file system

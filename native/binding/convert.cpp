@@ -273,6 +273,18 @@ Napi::Value to_js(Napi::Env env, const Footprint& footprint) {
                       {"optimizerBytes", to_js(env, footprint.optimiser_bytes)}});
 }
 
+Napi::Value to_js(Napi::Env env, const std::vector<ProjectionShape>& projections) {
+  auto modules = Napi::Array::New(env);
+  for (const ProjectionShape& shape : projections) {
+    for (const auto& [path, outputs] : shape.modules) {
+      modules.Set(modules.Length(), object(env, {{"path", Napi::String::New(env, path)},
+                                                 {"inputs", to_js(env, shape.inputs)},
+                                                 {"outputs", to_js(env, outputs)}}));
+    }
+  }
+  return modules;
+}
+
 Napi::Value to_js(Napi::Env env, int64_t count) {
   return Napi::Number::New(env, static_cast<double>(count));
 }

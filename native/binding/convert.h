@@ -38,6 +38,7 @@ Napi::Value to_js(Napi::Env env, const MicroBatch& batch);
 Napi::Value to_js(Napi::Env env, const StepResult& result);
 Napi::Value to_js(Napi::Env env, const GaeOutput& output);
 Napi::Value to_js(Napi::Env env, const Footprint& footprint);
+Napi::Value to_js(Napi::Env env, const std::vector<ProjectionShape>& projections);
 Napi::Value to_js(Napi::Env env, int64_t count);
 
 // Holds a job's result until the JavaScript thread asks for it.

@@ -13,6 +13,13 @@
 namespace thoughtloop {
 namespace {
 
+// To AddressSanitizer the arena is one block, within which no overrun would show.
+#ifdef THOUGHTLOOP_SANITIZED
+constexpr bool kIsSanitized = true;
+#else
+constexpr bool kIsSanitized = false;
+#endif
+
 constexpr size_t kAlignment = 128;
 constexpr size_t kHugePage = size_t{2} << 20;
 constexpr size_t kRegion = size_t{1} << 30;
@@ -104,7 +111,7 @@ class Arena final : public c10::Allocator {
 }  // namespace
 
 at::Tensor allocate(at::IntArrayRef sizes, at::Device device, at::ScalarType dtype) {
-  if (!device.is_cpu()) return at::empty(sizes, at::device(device).dtype(dtype));
+  if (!device.is_cpu() || kIsSanitized) return at::empty(sizes, at::device(device).dtype(dtype));
   return at::detail::empty_generic(sizes, &Arena::instance(),
                                    c10::DispatchKeySet(c10::DispatchKey::CPU), dtype, std::nullopt);
 }

@@ -1,0 +1,78 @@
+/** All of `train` that needs no weights and writes nothing, and the memory that the rest will take. */
+
+import { loadPlan, type Stage } from '../config/load';
+import type { Config, Settings } from '../config/schema';
+import type { Overrides } from '../config/settings';
+import type { WeightShape } from '../policy/expected-weights';
+import { choosePlacement, type Placement } from '../policy/hardware';
+import type { FetchOptions } from '../policy/model-files';
+import { requireTask } from '../tasks/load-task';
+import { estimateMemory, estimateMerge, type MemoryEstimate } from '../train/memory-estimate';
+import { type Rehearsal, rehearse } from '../train/set-up';
+import { playTrials, TRIAL_TURNS, type Trial } from '../train/trial';
+import { type DataSummary, describeData } from './stage';
+
+export interface StagePlan extends Placement {
+  name?: string;
+  algorithm: string;
+  data?: DataSummary;
+  /** The longest first prompt, with room for its reply. */
+  longestTokens: number;
+  trials: Trial[];
+  /** For each process. */
+  memory: MemoryEstimate;
+  /** The host's memory while the stage before is merged into this one's model. */
+  mergeBytes?: number;
+}
+
+export interface DryRun {
+  processes: number;
+  stages: StagePlan[];
+}
+
+/** A job may be planned for GPUs on a machine that has none. */
+async function plannedPlacement(settings: Settings): Promise<Placement> {
+  const { device, dtype } = settings;
+  if (device !== 'cuda') return choosePlacement(settings);
+  return { device, dtype: dtype === 'auto' ? 'bfloat16' : dtype };
+}
+
+function withShortEpisodes(settings: Settings): Settings {
+  const task = requireTask(settings);
+  return { ...settings, task: { ...task, maxSteps: Math.min(task.maxSteps, TRIAL_TURNS) } };
+}
+
+export async function dryRun(
+  config: Config | string,
+  {
+    overrides,
+    processes = 1,
+    ...options
+  }: FetchOptions & { overrides?: Overrides; processes?: number } = {},
+): Promise<DryRun> {
+  const { stages } = loadPlan(config, overrides);
+  const plans: StagePlan[] = [];
+  let earlier: { tensors: readonly WeightShape[]; settings: Settings } | undefined;
+  const examine = async ({ worker, job: alone, tensors, placement }: Rehearsal): Promise<void> => {
+    const { name, settings } = stages[plans.length] as Stage;
+    const job = { ...alone, processes };
+    const task = { ...worker.task, maxSteps: requireTask(settings).maxSteps };
+    plans.push({
+      name,
+      algorithm: settings.algorithm.name,
+      ...placement,
+      data: task.data && describeData(task.data),
+      longestTokens: job.promptTokens + settings.sampling.maxNewTokens,
+      memory: estimateMemory(job, tensors, placement, settings, task),
+      mergeBytes: earlier && estimateMerge(job, earlier, { tensors, settings }),
+      trials: await playTrials(worker, settings.seed, options.signal),
+    });
+    earlier = { tensors, settings };
+  };
+  await rehearse(
+    stages.map(({ settings }) => withShortEpisodes(settings)),
+    options,
+    { place: plannedPlacement, examine },
+  );
+  return { processes, stages: plans };
+}

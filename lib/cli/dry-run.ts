@@ -1,0 +1,81 @@
+import { dryRun, type StagePlan } from '../api/dry-run';
+import { gigabytes } from '../train/memory-plan';
+import type { Trial } from '../train/trial';
+import type { Context, Output } from './command';
+import { brief, percent, shortPath } from './format';
+import { parseOverrides } from './overrides';
+import { describeData } from './train';
+
+const REPLY_SHOWN = 40;
+
+function describeTrial({ source, reply, turns, reward, error }: Trial): string {
+  const said = JSON.stringify(reply.length > REPLY_SHOWN ? `${reply.slice(0, REPLY_SHOWN)}…` : reply);
+  const outcome = error ? `failed. ${error}` : `scored ${brief(reward as number)}`;
+  return `Tried ${shortPath(source)}: ${said} ${outcome}${turns > 1 ? ` in ${turns} turns` : ''}`;
+}
+
+function memoryTable({ memory, device }: StagePlan, processes: number): string[] {
+  const { budget, repliesAtOnce, recomputed, peak } = memory;
+  const shared = device === 'cpu' && processes > 1;
+  const rows: [string, number, (string | false)?][] = [
+    ['Runtime', memory.runtime],
+    ['Weights', memory.weights],
+    ['Adapter and optimiser', memory.adapter],
+    ['Image features', memory.imageFeatures],
+    ['While sampling', memory.sampling, `${repliesAtOnce} replies at once`],
+    [
+      'While training',
+      memory.training,
+      recomputed > 0 && `${percent(recomputed)} of the activations are computed again`,
+    ],
+    ['Peak', peak, shared && `${gigabytes(processes * peak)} for all ${processes}`],
+  ];
+  const holder = device === 'cuda' ? 'each GPU' : shared ? 'each process' : 'the process';
+  const limit = budget ? `a budget of ${gigabytes(budget)}` : 'no memoryBudget';
+  return [
+    `Memory for ${holder}, with ${limit}:`,
+    ...rows
+      .filter(([, bytes]) => bytes > 0)
+      .map(([part, bytes, note]) =>
+        `  ${part.padEnd(22)}${gigabytes(bytes).padStart(10)}  ${note || ''}`.trimEnd(),
+      ),
+  ];
+}
+
+function describeStage(stage: StagePlan, processes: number): string {
+  const { name, algorithm, dtype, device, data, longestTokens, trials, mergeBytes } = stage;
+  const spread = processes > 1 ? `, in ${processes} processes` : '';
+  return [
+    `${name ? `Stage ${name}` : 'Training'}: ${algorithm}, ${dtype} on ${device}${spread}`,
+    ...(mergeBytes
+      ? [`Merging the stage before takes ${gigabytes(mergeBytes)} of the host's memory.`]
+      : []),
+    ...(data ? [describeData(data)] : []),
+    `The longest first prompt with its reply: ${longestTokens} tokens`,
+    ...trials.map(describeTrial),
+    ...memoryTable(stage, processes),
+  ].join('\n  ');
+}
+
+export async function dryRunCommand(
+  config: string,
+  args: readonly string[],
+  { nproc }: { nproc?: number },
+  { progress, signal }: Context,
+): Promise<Output> {
+  const overrides = parseOverrides(args);
+  progress.status(`Checking ${config}`);
+  const plan = await dryRun(config, {
+    overrides,
+    processes: nproc,
+    signal,
+    onDownload: (download) => progress.download(download),
+  });
+  const failed = plan.stages.flatMap(({ trials }) => trials).some(({ error }) => error);
+  const verdict = failed ? 'Some episodes failed, but a run would go on.' : 'No fault was found.';
+  const stages = plan.stages.map((stage) => describeStage(stage, plan.processes));
+  return {
+    text: [...stages, `${verdict} No weights were read, and no run was written.`].join('\n\n'),
+    json: plan,
+  };
+}

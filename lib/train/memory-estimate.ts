@@ -1,0 +1,158 @@
+/** The most that one process will hold under its plan, if every reply runs to its limit. */
+
+import { playsOn, type Settings } from '../config/schema';
+import type { Limits } from '../native/types';
+import type { WeightShape } from '../policy/expected-weights';
+import type { Placement } from '../policy/hardware';
+import { SHARD_BYTES } from '../policy/merged-folder';
+import { groupSizeOf } from '../rollout/collector';
+import type { Task } from '../rollout/task';
+import { type Costs, costsOf, type Job, MB } from './memory-costs';
+import { budgetOf, MICRO_BATCH_STRETCH, planMemory } from './memory-plan';
+
+/** In bytes. Sampling and training take turns, so the peak has only the larger of the two. */
+export interface MemoryEstimate {
+  /** Absent for a GPU without `memoryBudget`. */
+  budget?: number;
+  runtime: number;
+  weights: number;
+  /** With its gradients and the optimiser's moments. */
+  adapter: number;
+  imageFeatures: number;
+  sampling: number;
+  training: number;
+  peak: number;
+  /** Of a step's or an evaluation's replies: how many the cache has room for together. */
+  repliesAtOnce: number;
+  /** The share of the activations that the backward pass computes again. */
+  recomputed: number;
+}
+
+/** What native/engine/model.h takes where the plan sets no limit. */
+const ENGINE_DEFAULTS: Required<Limits> = {
+  batchTokens: 512,
+  logitBytes: 64 * MB,
+  cacheBytes: 2048 * MB,
+  featureBytes: 512 * MB,
+  tapeBytes: Infinity,
+};
+
+/** Groups of episodes that are played with one set of weights. */
+interface Round {
+  groups: number;
+  size: number;
+  turns: number;
+}
+
+interface Planned {
+  job: Job;
+  costs: Costs;
+  limits: Required<Limits>;
+  replyTokens: number;
+}
+
+/** One process's share of a step, and of an evaluation. */
+function roundsOf(task: Task, settings: Settings, processes: number): [Round, Round] {
+  const { evaluation, tasksPerStep } = settings;
+  const turns = task.env || task.user || task.toolbox.schemas.length > 0 ? task.maxSteps : 1;
+  const evaluated = Math.min(evaluation.tasks, task.data?.evaluation.length ?? Infinity);
+  return [
+    {
+      groups: Math.ceil(tasksPerStep / processes),
+      size: groupSizeOf(settings),
+      turns: playsOn(settings) ? settings.algorithm.rolloutSteps : turns,
+    },
+    { groups: Math.ceil(evaluated / processes), size: evaluation.samples, turns },
+  ];
+}
+
+/** A group shares its first prompt. Each later turn is taken to bring another as long. */
+const tokensIn = ({ groups, size, turns }: Round, { job, replyTokens }: Planned): number =>
+  groups * (job.promptTokens + size * (turns * replyTokens + (turns - 1) * job.promptTokens));
+
+function logitBytes(rows: number, { job, limits }: Planned): number {
+  return Math.min(limits.logitBytes, 4 * rows * job.architecture.vocabulary);
+}
+
+function sampling(round: Round, planned: Planned): { bytes: number; repliesAtOnce: number } {
+  const { job, costs, limits, replyTokens } = planned;
+  const tokens = tokensIn(round, planned);
+  // A lone reply runs whatever the limit.
+  const room = Math.max(limits.cacheBytes / costs.kv, job.promptTokens + replyTokens);
+  const perGroup = job.promptTokens + round.size * replyTokens;
+  const inLastGroup = Math.max(0, (room % perGroup) - job.promptTokens) / replyTokens;
+  const repliesAtOnce = Math.min(
+    Math.floor(room / perGroup) * round.size + Math.floor(inLastGroup),
+    round.groups * round.size,
+    limits.batchTokens,
+  );
+  const bytes =
+    Math.min(tokens, room) * costs.kv +
+    Math.min(tokens, limits.batchTokens) * costs.working +
+    logitBytes(repliesAtOnce, planned);
+  return { bytes, repliesAtOnce };
+}
+
+/** A prompt stays open while its replies go by, a micro-batch at a time. */
+function training(round: Round, planned: Planned): { bytes: number; recomputed: number } {
+  const { job, costs, limits, replyTokens } = planned;
+  const microBatch = Math.max(replyTokens, MICRO_BATCH_STRETCH * limits.batchTokens);
+  const open = Math.min(job.promptTokens + microBatch, tokensIn(round, planned));
+  const tape = Math.min(open * costs.tape, limits.tapeBytes);
+  return {
+    bytes: open * costs.leastInTraining + tape + costs.logitChunks * logitBytes(open, planned),
+    recomputed: 1 - tape / (open * costs.tape),
+  };
+}
+
+/** Refuses what the plan refuses. `settings` are the whole run's, which `job.processes` share out. */
+export function estimateMemory(
+  job: Job,
+  tensors: readonly WeightShape[],
+  placement: Placement,
+  settings: Settings,
+  task: Task,
+): MemoryEstimate {
+  const [step, evaluation] = roundsOf(task, settings, job.processes ?? 1);
+  const own = { ...settings, tasksPerStep: step.groups };
+  const costs = costsOf(job, tensors, placement, own);
+  const limits = { ...ENGINE_DEFAULTS, ...planMemory(job, { tensors }, placement, own) };
+  const planned = { job, costs, limits, replyTokens: settings.sampling.maxNewTokens };
+
+  const isSupervised = settings.algorithm.name === 'sft';
+  const played = isSupervised ? (task.rewards.length > 0 ? [evaluation] : []) : [step, evaluation];
+  const sampled = played.map((round) => sampling(round, planned));
+  const samplingBytes = Math.max(0, ...sampled.map(({ bytes }) => bytes));
+  const trained = training(step, planned);
+  const imageFeatures = job.architecture.vision ? limits.featureBytes : 0;
+  return {
+    budget: budgetOf(job, placement, settings),
+    runtime: costs.runtime,
+    weights: Math.ceil(costs.weights),
+    adapter: Math.ceil(costs.adapter),
+    imageFeatures,
+    sampling: Math.ceil(samplingBytes),
+    training: Math.ceil(trained.bytes),
+    peak: Math.ceil(costs.fixed + imageFeatures + Math.max(samplingBytes, trained.bytes)),
+    repliesAtOnce: Math.max(0, ...sampled.map(({ repliesAtOnce }) => repliesAtOnce)),
+    recomputed: trained.recomputed,
+  };
+}
+
+/**
+ * A merge between stages runs on the host's CPU, in one process. It holds the model with its
+ * adapter and a shard of the result, and then the result whole, to measure its gap.
+ */
+export function estimateMerge(
+  job: Job,
+  from: { tensors: readonly WeightShape[]; settings: Settings },
+  to: { tensors: readonly WeightShape[]; settings: Settings },
+): number {
+  const onHost = ({ tensors, settings }: typeof from): Costs =>
+    costsOf({ ...job, trains: false }, tensors, { device: 'cpu', dtype: 'float32' }, settings);
+  const written = onHost({ ...to, settings: { ...to.settings, quantization: undefined } }).weights;
+  const [before, after] = [onHost(from), onHost(to)];
+  return Math.ceil(
+    Math.max(before.fixed + Math.min(SHARD_BYTES, written), after.runtime + after.weights),
+  );
+}

@@ -1,0 +1,68 @@
+/** Plays a task with made-up replies in the model's place, so that its rewards and environment run. */
+
+import { scriptedActor } from '../rollout/actor';
+import { requireSomeValid } from '../rollout/settle';
+import { trainingStarts } from '../rollout/starts';
+import type { RolloutWorker } from '../rollout/worker';
+import { canonicalJson } from '../support/plain';
+import type { Row, View } from '../types/agent';
+import { textOf } from '../types/message';
+
+/** One episode. It has a `reward`, an `error`, or both if failures count as 0. */
+export interface Trial {
+  /** The row, or the environment. */
+  source: string;
+  /** The first. */
+  reply: string;
+  turns: number;
+  reward?: number;
+  error?: string;
+}
+
+export const TRIAL_TURNS = 4;
+const TASKS = 2;
+const NO_ANSWER = 'I do not know.';
+
+/** The row's own answer, if it has one, and a reply that should score badly. */
+function repliesTo(row: Row | undefined): [string, string] {
+  const shown = row?.completion?.findLast(({ role }) => role === 'assistant');
+  const truth = row?.groundTruth ?? '';
+  const spelt = typeof truth === 'string' ? truth : canonicalJson(truth);
+  return [shown ? textOf(shown) : spelt, NO_ANSWER];
+}
+
+/** A failure stops this only where it would stop a run. */
+export async function playTrials(
+  worker: RolloutWorker,
+  seed: number,
+  signal?: AbortSignal,
+): Promise<Trial[]> {
+  const { data, env, rewards } = worker.task;
+  if (!env && rewards.length === 0) return [];
+  const starts = trainingStarts(data, seed);
+  const trials: Trial[] = [];
+  for (let group = 0; group < Math.min(TASKS, data?.training.length ?? TASKS); group++) {
+    const start = starts.next().value;
+    const replies = repliesTo(start.row);
+    // A member's seed is its number.
+    const script = ({ actions, seed: member }: View): string =>
+      (actions.length > 0 ? actions.at(-member) : replies[member]) as string;
+    const plan = { group, start, size: replies.length, seedAt: (member: number) => member };
+    const [episodes = []] = await worker.playGroups(
+      [plan],
+      { actor: scriptedActor(script), atOnce: replies.length, signal },
+      (all) => all,
+    );
+    for (const { steps, outcome, error } of episodes) {
+      trials.push({
+        source: start.row?.place ?? `${env?.name} with seed ${start.seed}`,
+        reply: steps[0]?.sample.text ?? '',
+        turns: steps.length,
+        reward: outcome?.reward,
+        error,
+      });
+    }
+  }
+  requireSomeValid(trials);
+  return trials;
+}
