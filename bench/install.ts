@@ -20,13 +20,21 @@ export const seconds: Promise<number> = train({ model: 'a', task: { env } }).the
 const scratch = fs.mkdtempSync(path.join(os.tmpdir(), 'thoughtloop-install-'));
 // `npm run` passes its own settings and programs on, and a user has neither.
 const userEnv = {
-  ...Object.fromEntries(Object.entries(process.env).filter(([key]) => !/^(npm_|NODE_PATH)/.test(key))),
-  PATH: process.env.PATH?.split(':').filter((folder) => !folder.includes('node_modules')).join(':'),
+  ...Object.fromEntries(
+    Object.entries(process.env).filter(([key]) => !/^(npm_|NODE_PATH)/.test(key)),
+  ),
+  PATH: process.env.PATH?.split(':')
+    .filter((folder) => !folder.includes('node_modules'))
+    .join(':'),
 };
 
 function run(cwd: string, command: string, env: NodeJS.ProcessEnv = {}): void {
   console.error(`$ ${command}`);
-  execFileSync('bash', ['-ec', command], { cwd, env: { ...userEnv, ...env }, stdio: ['ignore', 2, 2] });
+  execFileSync('bash', ['-ec', command], {
+    cwd,
+    env: { ...userEnv, ...env },
+    stdio: ['ignore', 2, 2],
+  });
 }
 
 function packed(withPrebuild: boolean): string {
@@ -41,8 +49,13 @@ function packed(withPrebuild: boolean): string {
 
 function withNoCompilerOrLibtorch(): NodeJS.ProcessEnv {
   const broken = fs.mkdtempSync(path.join(scratch, 'bin-'));
-  for (const tool of ['cmake', 'c++', 'g++', 'cc', 'gcc', 'make']) fs.writeFileSync(path.join(broken, tool), '#!/bin/sh\nexit 127\n', { mode: 0o755 });
-  return { PATH: `${broken}:${userEnv.PATH}`, XDG_CACHE_HOME: path.join(scratch, 'cache'), HF_HUB_CACHE: hubCacheFolder() };
+  for (const tool of ['cmake', 'c++', 'g++', 'cc', 'gcc', 'make'])
+    fs.writeFileSync(path.join(broken, tool), '#!/bin/sh\nexit 127\n', { mode: 0o755 });
+  return {
+    PATH: `${broken}:${userEnv.PATH}`,
+    XDG_CACHE_HOME: path.join(scratch, 'cache'),
+    HF_HUB_CACHE: hubCacheFolder(),
+  };
 }
 
 const WAYS: Record<string, () => [source: string, env?: NodeJS.ProcessEnv]> = {

@@ -59,7 +59,10 @@ async function writeWideModel({ files }: BaseModel, folder: string): Promise<str
   const file = path.join(folder, 'model.safetensors');
   fs.writeFileSync(file, BigUint64Array.of(BigInt(header.length)));
   fs.appendFileSync(file, header);
-  const noise = Uint16Array.from({ length: 100_003 }, (_, at) => 0x3c00 | (deriveSeed(at) & 0x807f));
+  const noise = Uint16Array.from(
+    { length: 100_003 },
+    (_, at) => 0x3c00 | (deriveSeed(at) & 0x807f),
+  );
   for (const [index, { shape }] of tensors.entries()) {
     const pattern = shape.length === 1 ? Uint16Array.of(0x3f80) : noise;
     fs.appendFileSync(file, Buffer.alloc(sizes[index] as number, Buffer.from(pattern.buffer)));
@@ -67,7 +70,10 @@ async function writeWideModel({ files }: BaseModel, folder: string): Promise<str
   return folder;
 }
 
-async function casesOf(base: BaseModel, scratch: string): Promise<Record<string, () => Promise<Case>>> {
+async function casesOf(
+  base: BaseModel,
+  scratch: string,
+): Promise<Record<string, () => Promise<Case>>> {
   const reward = path.join(scratch, 'reward.js');
   fs.writeFileSync(reward, 'module.exports = ({ reply }) => reply.length;');
   const grpo = async (shape: Shape, overrides?: Overrides): Promise<Case> => {
@@ -81,11 +87,18 @@ async function casesOf(base: BaseModel, scratch: string): Promise<Record<string,
     };
     return [config, overrides];
   };
-  const oft = { quantization: 'int8', adapter: { type: 'oft', blockSize: 64 }, optimizer: { type: 'adamw8bit' } } as const;
+  const oft = {
+    quantization: 'int8',
+    adapter: { type: 'oft', blockSize: 64 },
+    optimizer: { type: 'adamw8bit' },
+  } as const;
   const sft = async (shape: Shape, overrides?: Overrides): Promise<Case> => {
     const { rows } = await supervisedWorkloadOf(base, shape, 0);
     const algorithm = { name: 'sft', epochs: 2 } as const;
-    return [{ ...COMMON, ...oft, task: { data: rows }, algorithm, tasksPerStep: shape.replies }, overrides];
+    return [
+      { ...COMMON, ...oft, task: { data: rows }, algorithm, tasksPerStep: shape.replies },
+      overrides,
+    ];
   };
   let writing: Promise<string> | undefined;
   const wide = (): Promise<string> => {
@@ -103,12 +116,19 @@ async function casesOf(base: BaseModel, scratch: string): Promise<Record<string,
     'The same within 1.2 GB': () => grpo(long, { memoryBudget: '1.2GB' }),
     'GRPO, 4 prompts of 66 × 24 replies of 96': () =>
       grpo({ prompts: Array(4).fill(66), replies: 24, replyTokens: 96 }, { steps: 1 }),
-    'Supervised, int8 with OFT, 4 rows of 700': () => sft({ prompts: [400], replies: 4, replyTokens: 300 }),
+    'Supervised, int8 with OFT, 4 rows of 700': () =>
+      sft({ prompts: [400], replies: 4, replyTokens: 300 }),
     'Wide: supervised, int8 with OFT, 2 rows of 500': async () =>
       sft({ prompts: [200], replies: 2, replyTokens: 300 }, { model: await wide() }),
     'Wide: GRPO with rank 64, a prompt of 500 × 4 replies of 32': async () =>
-      grpo({ prompts: [500], replies: 4, replyTokens: 32 }, { model: await wide(), 'adapter.rank': 64 }),
-    '`car`: both stages, and the merge': async () => ['car', { ...brief, 'task.data.synthetic': 20 }],
+      grpo(
+        { prompts: [500], replies: 4, replyTokens: 32 },
+        { model: await wide(), 'adapter.rank': 64 },
+      ),
+    '`car`: both stages, and the merge': async () => [
+      'car',
+      { ...brief, 'task.data.synthetic': 20 },
+    ],
     '`numberline-text`: PPO': async () => ['numberline-text', brief],
     '`numberline`: PPO on pictures': async () => ['numberline', brief],
   };
@@ -132,7 +152,9 @@ async function compare(scratch: string): Promise<boolean> {
     if (!name.includes(process.argv[2] ?? '')) continue;
     const [config, overrides] = await make();
     const { stages } = await dryRun(config, { overrides });
-    const estimate = Math.max(...stages.flatMap(({ memory, mergeBytes = 0 }) => [memory.peak, mergeBytes]));
+    const estimate = Math.max(
+      ...stages.flatMap(({ memory, mergeBytes = 0 }) => [memory.peak, mergeBytes]),
+    );
     const peak = measuredPeak([config, overrides], path.join(scratch, `run-${rows.length}`));
     met &&= estimate >= (1 - MOST_SHORTFALL) * peak;
     rows.push([name, gigabytes(estimate), gigabytes(peak), (estimate / peak).toFixed(2)]);

@@ -2,12 +2,14 @@
 
 import { configJsonSchema, type Keys, keysOf, METHODS, type Schema } from './config-schema';
 
-const code = (value: unknown): string => `\`${typeof value === 'string' ? value : JSON.stringify(value)}\``;
+const code = (value: unknown): string =>
+  `\`${typeof value === 'string' ? value : JSON.stringify(value)}\``;
 
 function valuesOf({ enum: choices, minimum, exclusiveMinimum, maximum }: Schema): string {
   if (choices) return choices.map(code).join(', ');
   const most = maximum?.toLocaleString('en');
-  if (exclusiveMinimum !== undefined) return `Above ${exclusiveMinimum}${most ? `, to ${most}` : ''}`;
+  if (exclusiveMinimum !== undefined)
+    return `Above ${exclusiveMinimum}${most ? `, to ${most}` : ''}`;
   return minimum === undefined ? '' : most ? `${minimum} to ${most}` : `From ${minimum}`;
 }
 
@@ -15,19 +17,35 @@ function valuesOf({ enum: choices, minimum, exclusiveMinimum, maximum }: Schema)
 function table(within: Keys[], without: Keys[] = []): string {
   const rows = Object.entries(within[0] ?? {})
     .filter(([key]) => within.every((keys) => key in keys))
-    .filter(([key, { description }]) => description && !without.some((keys) => keys[key]?.description === description))
-    .filter(([key, { description }]) => within.every((keys) => keys[key]?.description === description))
+    .filter(
+      ([key, { description }]) =>
+        description && !without.some((keys) => keys[key]?.description === description),
+    )
+    .filter(([key, { description }]) =>
+      within.every((keys) => keys[key]?.description === description),
+    )
     .map(([key, schema]) => {
-      const defaults = [...new Set(within.map((keys) => (keys[key]?.default === undefined ? '' : code(keys[key].default))))];
-      const shown = defaults.length > 1 ? defaults.map((each) => each || 'none').join('; ') : defaults[0];
+      const defaults = [
+        ...new Set(
+          within.map((keys) => (keys[key]?.default === undefined ? '' : code(keys[key].default))),
+        ),
+      ];
+      const shown =
+        defaults.length > 1 ? defaults.map((each) => each || 'none').join('; ') : defaults[0];
       return [code(key), valuesOf(schema), shown, schema.description];
     });
-  return [['Key', 'Values', 'Default', 'Meaning'], Array(4).fill('---'), ...rows].map((cells) => `| ${cells.join(' | ')} |`).join('\n');
+  return [['Key', 'Values', 'Default', 'Meaning'], Array(4).fill('---'), ...rows]
+    .map((cells) => `| ${cells.join(' | ')} |`)
+    .join('\n');
 }
 
 export function withReference(page: string): string {
   const top = keysOf(configJsonSchema());
-  const [ppo, grpo, gigpo] = [METHODS.ppo, METHODS.grpo, METHODS.gigpo].map(keysOf) as [Keys, Keys, Keys];
+  const [ppo, grpo, gigpo] = [METHODS.ppo, METHODS.grpo, METHODS.gigpo].map(keysOf) as [
+    Keys,
+    Keys,
+    Keys,
+  ];
   const tables: Record<string, string> = {
     top: table([top]),
     algorithm: table([ppo, grpo]),
@@ -38,6 +56,7 @@ export function withReference(page: string): string {
   };
   return page.replace(
     /(<!-- keys: (\w+) -->\n).*?(<!-- end -->)/gs,
-    (_, opening, name, end) => `${opening}\n${tables[name] ?? table([keysOf(top[name])])}\n\n${end}`,
+    (_, opening, name, end) =>
+      `${opening}\n${tables[name] ?? table([keysOf(top[name])])}\n\n${end}`,
   );
 }

@@ -25,14 +25,22 @@ function convert(schema: z.ZodType): Schema {
 
 export const keysOf = (schema: Schema | undefined): Keys => schema?.properties as Keys;
 
-export const METHODS = { ppo: convert(ppo), grpo: convert(grpo), gigpo: convert(gigpo), sft: convert(sft) };
+export const METHODS = {
+  ppo: convert(ppo),
+  grpo: convert(grpo),
+  gigpo: convert(gigpo),
+  sft: convert(sft),
+};
 
 export function configJsonSchema(): Schema {
   const keys = keysOf(convert(sections));
   const { stages, seeds } = keysOf(convert(planSchema));
   const reward: Schema[] = [{ type: 'string' }, convert(rewardEntry)];
   const task = keysOf(keys.task);
-  task.reward = { description: task.reward?.description, anyOf: [...reward, { type: 'array', items: { anyOf: reward } }] };
+  task.reward = {
+    description: task.reward?.description,
+    anyOf: [...reward, { type: 'array', items: { anyOf: reward } }],
+  };
   return {
     $schema: 'http://json-schema.org/draft-07/schema#',
     title: 'A thoughtloop config',
@@ -40,7 +48,11 @@ export function configJsonSchema(): Schema {
     properties: {
       ...keys,
       algorithm: { anyOf: Object.values(METHODS) },
-      stages: { description: stages?.description, type: 'object', additionalProperties: { $ref: '#' } },
+      stages: {
+        description: stages?.description,
+        type: 'object',
+        additionalProperties: { $ref: '#' },
+      },
       seeds: seeds as Schema,
     },
     additionalProperties: false,

@@ -38,18 +38,20 @@ const ODDITIES = [
 ];
 // By index, as fast-check would otherwise look into each.
 const oddity = fc.nat(ODDITIES.length - 1).map((index) => ({ index }));
-const changes = mutations(fc.oneof(fc.constantFrom(...EDGE_NUMBERS), oddity)).map((all) => () =>
-  all.map(({ replacement: given, ...rest }: any) => ({
-    ...rest,
-    replacement: typeof given === 'number' ? given : ODDITIES[given.index],
-  })),
+const changes = mutations(fc.oneof(fc.constantFrom(...EDGE_NUMBERS), oddity)).map(
+  (all) => () =>
+    all.map(({ replacement: given, ...rest }: any) => ({
+      ...rest,
+      replacement: typeof given === 'number' ? given : ODDITIES[given.index],
+    })),
 );
 
 const outcomes = { worked: 0, misshapen: 0, refused: 0 };
 
 /** A call may work or fail, but only with an Error, and it must come back. */
 async function attempt(target: any, method: string, args: Record<string, unknown>) {
-  if (process.env.THOUGHTLOOP_DEBUG) console.error(method, inspect(args, { depth: 5, showProxy: true }));
+  if (process.env.THOUGHTLOOP_DEBUG)
+    console.error(method, inspect(args, { depth: 5, showProxy: true }));
   const call = async () => {
     const given = target[method](...Object.values(args));
     await Promise.allSettled([given].flat());
@@ -73,9 +75,28 @@ function reachedTheEngine(t) {
   Object.assign(outcomes, { worked: 0, misshapen: 0, refused: 0 });
 }
 
-const ADAMW = { learningRate: 1e-2, beta1: 0.9, beta2: 0.99, eps: 1e-8, weightDecay: 0.1, maxGradNorm: 1 };
-const MASK = { banned: ids(7), bannedEarly: ids(2), earlyLength: 1, forced: ids(5, 6), forcedPosition: 2 };
-const LIMITS = { batchTokens: 8, logitBytes: 4000, cacheBytes: 1e5, featureBytes: 1e5, tapeBytes: 1e4 };
+const ADAMW = {
+  learningRate: 1e-2,
+  beta1: 0.9,
+  beta2: 0.99,
+  eps: 1e-8,
+  weightDecay: 0.1,
+  maxGradNorm: 1,
+};
+const MASK = {
+  banned: ids(7),
+  bannedEarly: ids(2),
+  earlyLength: 1,
+  forced: ids(5, 6),
+  forcedPosition: 2,
+};
+const LIMITS = {
+  batchTokens: 8,
+  logitBytes: 4000,
+  cacheBytes: 1e5,
+  featureBytes: 1e5,
+  tapeBytes: 1e4,
+};
 
 /** Sound arguments for each of the engine's methods, on one tiny model. */
 async function soundCalls(name: string, adapterFolder = fixture(name, 'adapter')) {
@@ -102,7 +123,11 @@ async function soundCalls(name: string, adapterFolder = fixture(name, 'adapter')
   const moments = path.join(folderWith(), 'moments');
   await policy.engine.saveOptimizer(moments);
   return {
-    load: { config: { ...architecture, dtype: 'float32', device: 'cpu', quantization: undefined }, weights, limits: LIMITS },
+    load: {
+      config: { ...architecture, dtype: 'float32', device: 'cpu', quantization: undefined },
+      weights,
+      limits: LIMITS,
+    },
     setTokenBytes: { bytes: [Uint8Array.of(97), Uint8Array.of(98, 99)] },
     createAdapter: { targets: adapter.targets, seed: 1 },
     loadAdapter: { targets: adapter.targets, weights: adapter.weights },
@@ -115,7 +140,13 @@ async function soundCalls(name: string, adapterFolder = fixture(name, 'adapter')
     score: { sequences, options: { temperature: 1, adapter: true } },
     openPass: {
       sequences,
-      options: { temperature: 1, entropyGradients: true, exactKl: true, detachValue: false, isolated: false },
+      options: {
+        temperature: 1,
+        entropyGradients: true,
+        exactKl: true,
+        detachValue: false,
+        isolated: false,
+      },
     },
     forward: {},
     backward: { derivatives: { logProbs: slopes, values: slopes, entropy: slopes, kl: slopes } },
@@ -126,7 +157,12 @@ async function soundCalls(name: string, adapterFolder = fixture(name, 'adapter')
     saveOptimizer: { file: 'moments' },
     save: { options: { adapterFile: 'adapter', valueHeadFile: 'value', gradients: false } },
     saveMerged: {
-      options: { weights, tensors: [{ name: linear.name, savedAs: 'o', shape: linear.shape }], dtype: 'bfloat16', file: 'merged' },
+      options: {
+        weights,
+        tensors: [{ name: linear.name, savedAs: 'o', shape: linear.shape }],
+        dtype: 'bfloat16',
+        file: 'merged',
+      },
     },
     footprint: {},
     imagesComputed: {},
@@ -162,7 +198,9 @@ for (const [name, adapterFolder] of MODELS) {
       const engine = new (addon().Engine)();
       const results = [];
       for (const method of methods.filter((each) => each !== skipped)) {
-        const args = wrong[method] ? confined(mutated(sound[method], wrong[method]())) : sound[method];
+        const args = wrong[method]
+          ? confined(mutated(sound[method], wrong[method]()))
+          : sound[method];
         const counted = { ...outcomes };
         results.push(await attempt(engine, method, args));
         if (method === twice) await attempt(engine, method, args);
@@ -173,14 +211,21 @@ for (const [name, adapterFolder] of MODELS) {
       return results;
     };
     const expected = await live({});
-    t.strictSame(methods.filter((_, index) => !expected[index]), [], 'the sound calls all work');
+    t.strictSame(
+      methods.filter((_, index) => !expected[index]),
+      [],
+      'the sound calls all work',
+    );
 
     const withArguments = methods.filter((method) => Object.keys(sound[method]).length > 0);
     const seldom = <Value>(some: fc.Arbitrary<Value>, nil = 2) =>
       fc.oneof({ arbitrary: fc.constant(undefined), weight: nil }, { arbitrary: some, weight: 1 });
-    const wrong = fc.record(Object.fromEntries(withArguments.map((method) => [method, seldom(changes)])));
+    const wrong = fc.record(
+      Object.fromEntries(withArguments.map((method) => [method, seldom(changes)])),
+    );
     const anyMethod = seldom(fc.constantFrom(...methods));
-    for (const each of fc.sample(fc.tuple(wrong, anyMethod, anyMethod), fuzzing(60))) await live(...each);
+    for (const each of fc.sample(fc.tuple(wrong, anyMethod, anyMethod), fuzzing(60)))
+      await live(...each);
     reachedTheEngine(t);
     t.strictSame(await live({}), expected, 'and the process is as it was');
   });
@@ -188,7 +233,10 @@ for (const [name, adapterFolder] of MODELS) {
 
 t.test('every method of the engine is among those calls', async (t) => {
   const methods = Object.getOwnPropertyNames(addon().Engine.prototype);
-  t.strictSame(methods.sort(), [...Object.keys(await soundCalls('llama')), 'constructor', 'dispose'].sort());
+  t.strictSame(
+    methods.sort(),
+    [...Object.keys(await soundCalls('llama')), 'constructor', 'dispose'].sort(),
+  );
 });
 
 t.test('the functions that need no model', async (t) => {
@@ -199,7 +247,14 @@ t.test('the functions that need no model', async (t) => {
     ends: Uint8Array.of(0, 1, 2),
     bootstraps: Float64Array.of(0, 0, 1),
   };
-  const settings = { gamma: 0.9, lambda: 0.9, tokenGamma: 1, tokenLambda: 1, traceAcrossSteps: true, biLevel: false };
+  const settings = {
+    gamma: 0.9,
+    lambda: 0.9,
+    tokenGamma: 1,
+    tokenLambda: 1,
+    traceAcrossSteps: true,
+    biLevel: false,
+  };
   const { config } = (await soundCalls('qwen3-vl')).load;
   for (const wrong of fc.sample(changes, fuzzing(500))) {
     await attempt(addon(), 'gae', mutated({ steps, settings }, wrong()));

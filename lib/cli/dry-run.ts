@@ -9,7 +9,9 @@ import { describeData } from './train';
 const REPLY_SHOWN = 40;
 
 function describeTrial({ source, reply, turns, reward, error }: Trial): string {
-  const said = JSON.stringify(reply.length > REPLY_SHOWN ? `${reply.slice(0, REPLY_SHOWN)}…` : reply);
+  const said = JSON.stringify(
+    reply.length > REPLY_SHOWN ? `${reply.slice(0, REPLY_SHOWN)}…` : reply,
+  );
   const outcome = error ? `failed. ${error}` : `scored ${brief(reward as number)}`;
   return `Tried ${shortPath(source)}: ${said} ${outcome}${turns > 1 ? ` in ${turns} turns` : ''}`;
 }

@@ -16,7 +16,10 @@ export function initCommand(given: string): Output {
     throw new InputError(`${at(taken)} exists, and is never overwritten. Give another folder.`);
   try {
     fs.cpSync(template, folder, { recursive: true });
-    const [config, schema] = [path.join(folder, 'config.yaml'), path.join(packageRoot, 'config.schema.json')];
+    const [config, schema] = [
+      path.join(folder, 'config.yaml'),
+      path.join(packageRoot, 'config.schema.json'),
+    ];
     const forEditors = `# yaml-language-server: $schema=${path.relative(folder, schema)}\n`;
     fs.writeFileSync(config, forEditors + fs.readFileSync(config, 'utf8'));
   } catch (cause) {

@@ -13,18 +13,35 @@ const updateKeys = {
   clipLow: positive.default(0.2).describe('How far below 1 the ratio is clipped'),
   clipHigh: positive.default(0.2).describe('How far above 1 the ratio is clipped'),
   entCoef: nonNegative.default(0).describe('The weight of the entropy bonus'),
-  klEstimator: z.enum(['k1', 'k2', 'k3', 'exact']).default('k3').describe('How the [KL](grpo.md#kl) is estimated'),
+  klEstimator: z
+    .enum(['k1', 'k2', 'k3', 'exact'])
+    .default('k3')
+    .describe('How the [KL](grpo.md#kl) is estimated'),
   klBiasCorrection: z.boolean().default(false).describe('Weights `k3` by the ratio'),
-  targetKl: positive.optional().describe('Ends an update once the policy has moved 1.5 times this far'),
-  thoughtWeight: nonNegative.default(1).describe("A thought token's weight in the policy term, against its action's 1"),
-  recomputeOldLogProbs: z.boolean().optional().describe('Takes old log-probs from a training pass instead of from the sampler. By default for `macroAction` and `gspo`'),
-  loss: fileOr<Loss | Loss['compute']>('a file or a loss').optional().describe('A file with [your own](grpo.md#your-own-method)'),
+  targetKl: positive
+    .optional()
+    .describe('Ends an update once the policy has moved 1.5 times this far'),
+  thoughtWeight: nonNegative
+    .default(1)
+    .describe("A thought token's weight in the policy term, against its action's 1"),
+  recomputeOldLogProbs: z
+    .boolean()
+    .optional()
+    .describe(
+      'Takes old log-probs from a training pass instead of from the sampler. By default for `macroAction` and `gspo`',
+    ),
+  loss: fileOr<Loss | Loss['compute']>('a file or a loss')
+    .optional()
+    .describe('A file with [your own](grpo.md#your-own-method)'),
 };
 
 export const gaeKeys = {
   gamma: fraction.default(0.99).describe('The discount between environment steps'),
   lambda: fraction.default(0.95).describe('The trace between them'),
-  preset: z.enum(['stepDiscount', 'flat', 'bootstrapOnly']).default('stepDiscount').describe('How tokens within a step are discounted'),
+  preset: z
+    .enum(['stepDiscount', 'flat', 'bootstrapOnly'])
+    .default('stepDiscount')
+    .describe('How tokens within a step are discounted'),
   tokenGamma: fraction.optional().describe("The discount between tokens, if not the preset's"),
   tokenLambda: fraction.optional().describe('The trace between them, likewise'),
   biLevel: z.boolean().default(false).describe('Values a step by its last token'),
@@ -33,17 +50,33 @@ export const gaeKeys = {
 export const ppo = z
   .strictObject({
     name: z.literal('ppo').default('ppo'),
-    mode: z.enum(['intraMacro', 'macroAction', 'naiveToken']).default('intraMacro').describe('See [the modes](ppo.md#three-modes)'),
-    lengthNormalized: z.boolean().default(false).describe("For `macroAction`: a step's ratio is the geometric mean of its tokens', not their product"),
-    rolloutSteps: count(100_000).default(4).describe('Steps that each environment takes between updates. Episodes go on across updates'),
+    mode: z
+      .enum(['intraMacro', 'macroAction', 'naiveToken'])
+      .default('intraMacro')
+      .describe('See [the modes](ppo.md#three-modes)'),
+    lengthNormalized: z
+      .boolean()
+      .default(false)
+      .describe(
+        "For `macroAction`: a step's ratio is the geometric mean of its tokens', not their product",
+      ),
+    rolloutSteps: count(100_000)
+      .default(4)
+      .describe('Steps that each environment takes between updates. Episodes go on across updates'),
     epochs: epochs.default(4),
     minibatchSize: minibatchSize.default(32),
     ...gaeKeys,
-    normalizeAdvantages: z.boolean().default(true).describe('To mean 0 and deviation 1 in each minibatch'),
+    normalizeAdvantages: z
+      .boolean()
+      .default(true)
+      .describe('To mean 0 and deviation 1 in each minibatch'),
     clipValue: positive.optional().describe('How far a value may move from the sampled one'),
     vfCoef: nonNegative.default(0.5).describe('The weight of the value loss'),
     klCoef: klCoef.default(0),
-    detachValue: z.boolean().default(true).describe('Keeps the value loss from reaching the adapter'),
+    detachValue: z
+      .boolean()
+      .default(true)
+      .describe('Keeps the value loss from reaching the adapter'),
     ...updateKeys,
   })
   .refine(
@@ -68,7 +101,8 @@ export const ppo = z
 export const estimatorKeys = {
   estimator: z
     .enum(['grpo', 'mean', 'rloo', 'clippedMean', 'passAtK', 'passAtKAnalytic'])
-    .default('grpo').describe("How a group's returns become advantages"),
+    .default('grpo')
+    .describe("How a group's returns become advantages"),
   k: count(65_536).optional().describe('For Pass@k. By default `groupSize`'),
   scaleByStd: z.boolean().default(true).describe("For Pass@k: divides by the group's deviation"),
   advantageClip: positive.default(0.2).describe('For `clippedMean`, in deviations'),
@@ -76,25 +110,56 @@ export const estimatorKeys = {
 
 export const gigpoKeys = {
   gamma: fraction.default(0.95).describe('The discount of G'),
-  normalization: z.enum(['mean', 'meanStd']).default('mean').describe('`meanStd` also divides by the deviation'),
+  normalization: z
+    .enum(['mean', 'meanStd'])
+    .default('mean')
+    .describe('`meanStd` also divides by the deviation'),
   episodeWeight: nonNegative.default(1).describe('The weight of A_E'),
   stepWeight: nonNegative.default(1).describe('The weight of A_S'),
-  anchors: z.enum(['exact', 'similarity']).default('exact').describe('With `similarity`, a step joins the first cluster whose first anchor is alike enough'),
+  anchors: z
+    .enum(['exact', 'similarity'])
+    .default('exact')
+    .describe(
+      'With `similarity`, a step joins the first cluster whose first anchor is alike enough',
+    ),
   similarityThreshold: fraction.default(0.95).describe('How alike that is'),
-  episodeStats: z.enum(['episode', 'step']).default('episode').describe('`step` counts a return once for each step, as verl-agent does'),
-  invalidActionPenalty: nonNegative.default(0).describe('Taken off G and the return of just the step that named no action or misused a tool'),
+  episodeStats: z
+    .enum(['episode', 'step'])
+    .default('episode')
+    .describe('`step` counts a return once for each step, as verl-agent does'),
+  invalidActionPenalty: nonNegative
+    .default(0)
+    .describe('Taken off G and the return of just the step that named no action or misused a tool'),
 };
 
 const groupKeys = {
   groupSize: z.int().min(2).max(4096).default(8).describe('Episodes of each task'),
   epochs: epochs.default(1),
   minibatchSize: minibatchSize.optional(),
-  aggregation: z.enum(['tokenMean', 'sequenceMean', 'constant']).default('tokenMean').describe("How the tokens' losses are [summed](grpo.md#loss)"),
-  ratio: z.enum(['token', 'sequence']).default('token').describe('`sequence` gives each reply one ratio'),
-  dualClip: z.number().gt(1).optional().describe('The largest ratio that counts where the advantage is negative'),
+  aggregation: z
+    .enum(['tokenMean', 'sequenceMean', 'constant'])
+    .default('tokenMean')
+    .describe("How the tokens' losses are [summed](grpo.md#loss)"),
+  ratio: z
+    .enum(['token', 'sequence'])
+    .default('token')
+    .describe('`sequence` gives each reply one ratio'),
+  dualClip: z
+    .number()
+    .gt(1)
+    .optional()
+    .describe('The largest ratio that counts where the advantage is negative'),
   klCoef: klCoef.default(0.001),
-  resampleRounds: z.int().min(0).max(100).default(0).describe("How often flat groups are replaced by fresh tasks. The last round's stay"),
-  maskTruncated: z.boolean().default(false).describe('A reply cut off by `maxNewTokens` counts in its group, but is not trained on'),
+  resampleRounds: z
+    .int()
+    .min(0)
+    .max(100)
+    .default(0)
+    .describe("How often flat groups are replaced by fresh tasks. The last round's stay"),
+  maskTruncated: z
+    .boolean()
+    .default(false)
+    .describe('A reply cut off by `maxNewTokens` counts in its group, but is not trained on'),
   ...updateKeys,
 };
 
@@ -120,7 +185,9 @@ export const grpo = z
     name: z.enum(Object.keys(GRPO_VARIANTS) as Variant[]).default('grpo'),
     ...groupKeys,
     ...estimatorKeys,
-    advantage: fileOr<AdvantageFunction>('a file or a function').optional().describe('A file with [your own](grpo.md#your-own-method), in place of the estimator'),
+    advantage: fileOr<AdvantageFunction>('a file or a function')
+      .optional()
+      .describe('A file with [your own](grpo.md#your-own-method), in place of the estimator'),
   })
   .refine(
     ({ k, estimator }) => k === undefined || estimator.startsWith('passAtK'),

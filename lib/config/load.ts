@@ -44,13 +44,15 @@ export const planSchema = z.object({
       (stages) => Object.keys(stages).length <= MAX_STAGES,
       rule(`may be ${MAX_STAGES} at most`),
     )
-    .nullish().describe('[Several stages](cold-start.md#stages) by name, each with keys of its own'),
+    .nullish()
+    .describe('[Several stages](cold-start.md#stages) by name, each with keys of its own'),
   seeds: z
     .array(seed)
     .min(1)
     .max(1000)
     .refine((seeds) => new Set(seeds).size === seeds.length, 'must all differ')
-    .nullish().describe('A run for each, and their mean and deviation'),
+    .nullish()
+    .describe('A run for each, and their mean and deviation'),
 });
 
 /** An override is a common key that wins over the stages' own, unless it starts with `stages.<name>.`. */

@@ -17,34 +17,70 @@ export const seed = z.int().min(0);
 const images = z.strictObject({
   tiling: z.boolean().optional().describe('Whether SmolVLM cuts a picture into tiles'),
   longestEdge: count(4096).optional().describe("SmolVLM's longest edge before tiling, in pixels"),
-  minPixels: count(2 ** 26).optional().describe("The Qwen models' smallest picture"),
-  maxPixels: count(2 ** 26).optional().describe("The Qwen models' largest picture"),
+  minPixels: count(2 ** 26)
+    .optional()
+    .describe("The Qwen models' smallest picture"),
+  maxPixels: count(2 ** 26)
+    .optional()
+    .describe("The Qwen models' largest picture"),
 });
 
 export type ImageOptions = z.output<typeof images>;
 
 export const modelKeys = {
-  images: images.optional().describe('How [pictures are sized](vision.md#what-a-picture-costs), if not as the model says'),
+  images: images
+    .optional()
+    .describe('How [pictures are sized](vision.md#what-a-picture-costs), if not as the model says'),
   revision: name.optional().describe('A branch, tag or commit on the hub. By default `main`'),
   dtype: z
     .enum(['auto', 'float32', 'bfloat16', 'bf16'])
     .default('auto')
-    .transform((dtype) => (dtype === 'bf16' ? 'bfloat16' : dtype)).describe('`auto` is bf16 where the hardware has it'),
-  device: z.enum(['auto', 'cpu', 'cuda']).default('auto').describe('`auto` is a GPU if there is one'),
-  quantization: z.enum(['int8', 'nf4']).optional().describe('[Quantises](models.md#quantised-bases) the linear layers as they load'),
+    .transform((dtype) => (dtype === 'bf16' ? 'bfloat16' : dtype))
+    .describe('`auto` is bf16 where the hardware has it'),
+  device: z
+    .enum(['auto', 'cpu', 'cuda'])
+    .default('auto')
+    .describe('`auto` is a GPU if there is one'),
+  quantization: z
+    .enum(['int8', 'nf4'])
+    .optional()
+    .describe('[Quantises](models.md#quantised-bases) the linear layers as they load'),
 };
 
 export const samplingKeys = {
-  maxNewTokens: count(2 ** 24).default(64).describe('The longest reply, its action included. With actions, 9 leaves room for 8 thought tokens'),
-  minNewTokens: z.int().min(0).default(0).describe('Tokens that must come before an action or an end token'),
+  maxNewTokens: count(2 ** 24)
+    .default(64)
+    .describe(
+      'The longest reply, its action included. With actions, 9 leaves room for 8 thought tokens',
+    ),
+  minNewTokens: z
+    .int()
+    .min(0)
+    .default(0)
+    .describe('Tokens that must come before an action or an end token'),
   temperature: nonNegative
     .max(1000)
     .refine((value) => value === 0 || value >= 1e-6, 'must be 0 or at least 1e-6')
-    .default(1).describe('Part of the policy, so training uses it too. 0 is greedy, and for evaluation only'),
-  topP: z.number().min(1e-9).max(1).default(1).describe('Cuts what is drawn, but not the log-probs that are trained on'),
+    .default(1)
+    .describe('Part of the policy, so training uses it too. 0 is greedy, and for evaluation only'),
+  topP: z
+    .number()
+    .min(1e-9)
+    .max(1)
+    .default(1)
+    .describe('Cuts what is drawn, but not the log-probs that are trained on'),
   topK: z.int().min(0).default(0).describe('Likewise. 0 cuts nothing'),
-  stop: z.array(name).max(256).default([]).describe('Strings that end a reply, and stay in it. For environments without `actions`'),
-  forceAction: z.boolean().default(true).describe('Allows only actions at the last position. If false, a reply without one plays `task.fallback`'),
+  stop: z
+    .array(name)
+    .max(256)
+    .default([])
+    .describe('Strings that end a reply, and stay in it. For environments without `actions`'),
+  forceAction: z
+    .boolean()
+    .default(true)
+    .describe(
+      'Allows only actions at the last position. If false, a reply without one plays `task.fallback`',
+    ),
 };
 
 export const lengthsAgree: [
@@ -58,15 +94,28 @@ export const lengthsAgree: [
 export const adapterKeys = {
   type: z.enum(['lora', 'oft']).default('lora').describe("Both are saved in PEFT's format"),
   rank: count(4096).optional().describe("LoRA's. By default 16"),
-  alpha: positive.optional().describe("LoRA's update is scaled by alpha / rank. By default twice the rank"),
-  blockSize: z.int().min(2).max(4096).optional().describe("OFT's, by default 32. Where it does not divide a layer's inputs, the nearest divisor is used"),
+  alpha: positive
+    .optional()
+    .describe("LoRA's update is scaled by alpha / rank. By default twice the rank"),
+  blockSize: z
+    .int()
+    .min(2)
+    .max(4096)
+    .optional()
+    .describe(
+      "OFT's, by default 32. Where it does not divide a layer's inputs, the nearest divisor is used",
+    ),
   parts: z
     .array(z.enum(['decoder', 'connector', 'tower']))
     .min(1)
-    .optional().describe('Of a vision model. By default the decoder alone'),
+    .optional()
+    .describe('Of a vision model. By default the decoder alone'),
   targetModules: z
     .union([name, z.array(name).min(1)], 'must be a pattern or a list of names')
-    .optional().describe('A list such as `[q_proj, v_proj]`, or a pattern for whole module paths. By default `all-linear`'),
+    .optional()
+    .describe(
+      'A list such as `[q_proj, v_proj]`, or a pattern for whole module paths. By default `all-linear`',
+    ),
 };
 
 export const suitsType: [
@@ -81,7 +130,14 @@ export const suitsType: [
 ];
 
 const adapter = z
-  .strictObject({ ...adapterKeys, from: name.optional().describe('An adapter folder to start from, in place of the keys above. The optimiser starts afresh') })
+  .strictObject({
+    ...adapterKeys,
+    from: name
+      .optional()
+      .describe(
+        'An adapter folder to start from, in place of the keys above. The optimiser starts afresh',
+      ),
+  })
   .refine(...suitsType)
   .refine(
     ({ from, rank, alpha, blockSize, targetModules, parts }) =>
@@ -95,10 +151,18 @@ const adapter = z
 const beta = z.number().min(0).lt(1);
 
 const optimizer = z.strictObject({
-  type: z.enum(['adamw', 'adamw8bit']).default('adamw').describe("`adamw8bit` keeps each moment in a byte, with bitsandbytes' codes. Its blocks of 256 run over the whole adapter, and under 4,096 parameters stay float32"),
+  type: z
+    .enum(['adamw', 'adamw8bit'])
+    .default('adamw')
+    .describe(
+      "`adamw8bit` keeps each moment in a byte, with bitsandbytes' codes. Its blocks of 256 run over the whole adapter, and under 4,096 parameters stay float32",
+    ),
   learningRate: nonNegative.default(1e-4).describe("The adapter's"),
   valueLearningRate: nonNegative.default(1e-3).describe("The value head's"),
-  schedule: z.enum(['constant', 'linear', 'cosine']).default('constant').describe('After the warm-up. `linear` and `cosine` fall to 0, as in transformers'),
+  schedule: z
+    .enum(['constant', 'linear', 'cosine'])
+    .default('constant')
+    .describe('After the warm-up. `linear` and `cosine` fall to 0, as in transformers'),
   warmup: fraction.default(0).describe('The share of the steps over which both rates rise from 0'),
   betas: z.tuple([beta, beta]).default([0.9, 0.999]).describe("The decay of Adam's two means"),
   eps: z.number().min(1e-30).default(1e-8).describe("Added to Adam's divisor"),
@@ -108,11 +172,25 @@ const optimizer = z.strictObject({
 });
 
 const evaluation = z.strictObject({
-  tasks: z.int().min(0).max(1_000_000).optional().describe('Held-out prompts, or reset seeds counted up from 2^30. Training uses seeds below that. By default 32, or all of `data`. 0 turns evaluation off'),
+  tasks: z
+    .int()
+    .min(0)
+    .max(1_000_000)
+    .optional()
+    .describe(
+      'Held-out prompts, or reset seeds counted up from 2^30. Training uses seeds below that. By default 32, or all of `data`. 0 turns evaluation off',
+    ),
   samples: count(4096).optional().describe('Episodes of each. By default 4 with data, else 1'),
   every: count(1e9).optional().describe('Also evaluates after every so many steps'),
   data: data.optional().describe('A file of [evaluation prompts](data.md#training-and-evaluation)'),
-  holdOut: z.number().min(0).max(0.9).optional().describe('The share of `task.data` that is not trained on. By default 0.1, or 0 if `data` is given or `tasks` is 0'),
+  holdOut: z
+    .number()
+    .min(0)
+    .max(0.9)
+    .optional()
+    .describe(
+      'The share of `task.data` that is not trained on. By default 0.1, or 0 if `data` is given or `tasks` is 0',
+    ),
 });
 
 export const sections = z.strictObject({
@@ -127,13 +205,29 @@ export const sections = z.strictObject({
   adapter: adapter.prefault({}),
   optimizer: optimizer.prefault({}),
   evaluation: evaluation.prefault({}),
-  memoryBudget: bytes.optional().describe("Such as `12GB`: see [memory](architecture.md#one-memory-budget). By default 80% of the machine's"),
-  tasksPerStep: count(65_536).default(16).describe('Prompts or starts in a step, over all ranks. Each is played by a whole group'),
-  steps: count(1e9).optional().describe("Rounds of collecting and updating. By default 100 or, for `sft`, its epochs' worth"),
-  checkpointEvery: count(1e9).default(10).describe('Steps between [checkpoints](run-folder.md#checkpoints)'),
-  keepCheckpoints: count(1e9).default(2).describe('How many of the newest are kept beside the best'),
-  seed: seed.default(1).describe("Decides the adapter's start, the resets, the sampling and the shuffling"),
-  out: name.optional().describe('The [run folder](run-folder.md), by default `runs/<date and time>`. `--out` wins'),
+  memoryBudget: bytes
+    .optional()
+    .describe(
+      "Such as `12GB`: see [memory](architecture.md#one-memory-budget). By default 80% of the machine's",
+    ),
+  tasksPerStep: count(65_536)
+    .default(16)
+    .describe('Prompts or starts in a step, over all ranks. Each is played by a whole group'),
+  steps: count(1e9)
+    .optional()
+    .describe("Rounds of collecting and updating. By default 100 or, for `sft`, its epochs' worth"),
+  checkpointEvery: count(1e9)
+    .default(10)
+    .describe('Steps between [checkpoints](run-folder.md#checkpoints)'),
+  keepCheckpoints: count(1e9)
+    .default(2)
+    .describe('How many of the newest are kept beside the best'),
+  seed: seed
+    .default(1)
+    .describe("Decides the adapter's start, the resets, the sampling and the shuffling"),
+  out: name
+    .optional()
+    .describe('The [run folder](run-folder.md), by default `runs/<date and time>`. `--out` wins'),
 });
 
 type Checked = z.output<typeof sections> & { algorithm: AlgorithmSettings };

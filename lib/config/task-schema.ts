@@ -97,30 +97,63 @@ export const task = z
   .strictObject({
     data: z
       .union([data, synthetic], 'must be a file, a list of rows or { synthetic: a count }')
-      .optional().describe('A [file of prompts](data.md), or `synthetic` and `seed` for [generated machines](machines.md#cold-start-data)'),
-    columns: columns.optional().describe('The columns that hold `prompt`, `completion`, `ground_truth`, `images` and `system`, if they do not have the usual names'),
+      .optional()
+      .describe(
+        'A [file of prompts](data.md), or `synthetic` and `seed` for [generated machines](machines.md#cold-start-data)',
+      ),
+    columns: columns
+      .optional()
+      .describe(
+        'The columns that hold `prompt`, `completion`, `ground_truth`, `images` and `system`, if they do not have the usual names',
+      ),
     system: name.optional().describe('A system message, for prompts that have none'),
     examples: z
       .array(
         z.custom<Message>((given) => message.safeParse(given).success, 'must be { role, content }'),
       )
-      .optional().describe('Messages that come before every prompt, after the system message'),
-    reward: rewards.optional().describe('A [file or built-in name](rewards.md), an entry, or a list of those. An entry has `use`, or `url` and `apiKeyEnv`; and `name`, `weight` and `options`'),
+      .optional()
+      .describe('Messages that come before every prompt, after the system message'),
+    reward: rewards
+      .optional()
+      .describe(
+        'A [file or built-in name](rewards.md), an entry, or a list of those. An entry has `use`, or `url` and `apiKeyEnv`; and `name`, `weight` and `options`',
+      ),
     env: z
       .custom<string | EnvFactory>(
         (env) => typeof env === 'function' || (typeof env === 'string' && env !== ''),
         'must be a built-in name, a file, a class or a function',
       )
-      .optional().describe('A built-in game, or a `.ts` or `.js` file: see [environments](environments.md)'),
+      .optional()
+      .describe('A built-in game, or a `.ts` or `.js` file: see [environments](environments.md)'),
     options: options.describe("Passed to the environment's constructor"),
-    history: z.boolean().optional().describe('Each observation is added to the conversation, and does not replace it'),
-    fallback: z.strictObject({ action: z.json(), penalty: nonNegative.default(0) }).optional().describe('`action` and `penalty`: what is played, and taken off the reward, when a reply names no action'),
-    tools: fileOr<readonly Tool[]>('a file or a list of tools').optional().describe('A file with [tools](agents.md)'),
+    history: z
+      .boolean()
+      .optional()
+      .describe('Each observation is added to the conversation, and does not replace it'),
+    fallback: z
+      .strictObject({ action: z.json(), penalty: nonNegative.default(0) })
+      .optional()
+      .describe(
+        '`action` and `penalty`: what is played, and taken off the reward, when a reply names no action',
+      ),
+    tools: fileOr<readonly Tool[]>('a file or a list of tools')
+      .optional()
+      .describe('A file with [tools](agents.md)'),
     toolTimeoutSeconds: seconds.optional().describe('For one call. By default 30'),
-    user: fileOr<SimulatedUser>('a file or a function').optional().describe('A file with a [simulated user](agents.md)'),
-    anchor: fileOr<AnchorOf>('a file or a function').optional().describe("A file with [GiGPO's anchor](grpo.md#gigpo)"),
-    endPattern: pattern.optional().describe('A regular expression. A turn that matches ends the episode'),
-    maxSteps: count(2 ** 24).optional().describe('An episode is truncated after this many turns. By default 20 or, with an `env`, 1000'),
+    user: fileOr<SimulatedUser>('a file or a function')
+      .optional()
+      .describe('A file with a [simulated user](agents.md)'),
+    anchor: fileOr<AnchorOf>('a file or a function')
+      .optional()
+      .describe("A file with [GiGPO's anchor](grpo.md#gigpo)"),
+    endPattern: pattern
+      .optional()
+      .describe('A regular expression. A turn that matches ends the episode'),
+    maxSteps: count(2 ** 24)
+      .optional()
+      .describe(
+        'An episode is truncated after this many turns. By default 20 or, with an `env`, 1000',
+      ),
   })
   .refine(({ env, data }) => env || data, rule('needs data, or an env'))
   .refine(
@@ -140,20 +173,34 @@ export const task = z
 
 export const alignmentKeys = {
   defaultStepReward: z.number().default(0).describe('For a turn with no step output'),
-  terminalScore: z.enum(['add', 'omit']).default('add').describe("`omit` leaves the score out of the last turn's reward"),
-  episodeReturn: z.enum(['score', 'sum']).default('score').describe("`sum` makes the return the sum of the turns' rewards"),
+  terminalScore: z
+    .enum(['add', 'omit'])
+    .default('add')
+    .describe("`omit` leaves the score out of the last turn's reward"),
+  episodeReturn: z
+    .enum(['score', 'sum'])
+    .default('score')
+    .describe("`sum` makes the return the sum of the turns' rewards"),
 };
 
 export const scoring = z.strictObject({
-  onInvalid: z.enum(['drop', 'zero', 'throw']).optional().describe("By default `drop`, or `zero` for a machine's reward. PPO on an environment alone always throws"),
+  onInvalid: z
+    .enum(['drop', 'zero', 'throw'])
+    .optional()
+    .describe(
+      "By default `drop`, or `zero` for a machine's reward. PPO on an environment alone always throws",
+    ),
   timeoutSeconds: seconds.default(30).describe('For one call'),
   memoryMb: z
     .int()
     .min(128)
     .max(2 ** 20)
-    .default(2048).describe('For one process, without its children'),
+    .default(2048)
+    .describe('For one process, without its children'),
   retries: z.int().min(0).max(100).default(2).describe('Of a call that fails'),
-  concurrency: count(4096).default(64).describe('The most calls under way. Lower it for a service with a rate limit'),
+  concurrency: count(4096)
+    .default(64)
+    .describe('The most calls under way. Lower it for a service with a rate limit'),
   processes: count(1024).default(8).describe('The most that run rewards'),
   ...alignmentKeys,
 });

@@ -123,7 +123,7 @@ export async function loadPolicy(
   const { dtype, device, adapter } = settings;
   const { base, promptTokens } = await openChecked(settings, task, options);
   await vet?.(base, task);
-  const job = { architecture: base.architecture, promptTokens, trains };
+  const job = { architecture: base.architecture, promptTokens, trains, processes: ranks.localSize };
   return Policy.withWeights(base, {
     dtype,
     device,

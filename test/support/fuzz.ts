@@ -45,7 +45,8 @@ const isPlain = (value: any) =>
   Array.isArray(value) || (value && Object.getPrototypeOf(value) === Object.prototype);
 
 function cloned(value: any) {
-  if (isTyped(value)) return (value.constructor === Buffer ? Uint8Array : (value.constructor as any)).from(value);
+  if (isTyped(value))
+    return (value.constructor === Buffer ? Uint8Array : (value.constructor as any)).from(value);
   if (!isPlain(value)) return value;
   if (Array.isArray(value)) return value.map(cloned);
   return Object.fromEntries(Object.entries(value).map(([key, each]) => [key, cloned(each)]));
@@ -56,7 +57,11 @@ type Place = [holder: any, key: string];
 /** A list's items count as one place between them, so that a long list does not draw every change. */
 function placesIn(holder: any, pick: number): Place[] {
   const isList = Array.isArray(holder) || isTyped(holder);
-  const keys = isList ? (holder.length > 0 ? [String(pick % holder.length)] : []) : Object.keys(holder);
+  const keys = isList
+    ? holder.length > 0
+      ? [String(pick % holder.length)]
+      : []
+    : Object.keys(holder);
   return keys.flatMap((key): Place[] => {
     const value = holder[key];
     return [[holder, key], ...(isPlain(value) || isTyped(value) ? placesIn(value, pick) : [])];
@@ -81,11 +86,17 @@ export function mutated<Value>(valid: Value, changes: readonly Mutation[]): Valu
     const [holder, key] = places[place % places.length];
     const [lender, lent] = places[(place >> 5) % places.length];
     const given = change === 'borrow' ? cloned(lender[lent]) : replacement;
-    if (isTyped(holder)) holder[key] = typeof given === 'number' && change !== 'nudge' ? given : holder[key] + by;
+    if (isTyped(holder))
+      holder[key] = typeof given === 'number' && change !== 'nudge' ? given : holder[key] + by;
     else if (change === 'replace' || change === 'borrow') holder[key] = given;
     else if (change === 'nudge') holder[key] = nudged(holder[key], by);
     else if (!Array.isArray(holder)) delete holder[key];
-    else holder.splice(Number(key), 1, ...(change === 'repeat' ? [holder[key], cloned(holder[key])] : []));
+    else
+      holder.splice(
+        Number(key),
+        1,
+        ...(change === 'repeat' ? [holder[key], cloned(holder[key])] : []),
+      );
   }
   return whole.valid;
 }
