@@ -6,9 +6,9 @@
  */
 
 import { Trainer } from '../lib';
-import { percent } from '../lib/cli/format';
 import { parseOverrides } from '../lib/cli/overrides';
 import { loadConfig } from '../lib/config/load';
+import { percent } from '../lib/support/spell';
 import { describeMachine, printTable, runBenchmark } from './machine';
 
 const RECIPE = 'numberline-gigpo';

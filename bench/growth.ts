@@ -7,7 +7,8 @@
 import { sum } from '../lib/algorithms/statistics';
 import { addon } from '../lib/native/addon';
 import { type BaseModel, openBaseModel } from '../lib/policy/base-model';
-import { describeMachine, gigabytes, MODEL, median, printTable, runBenchmark } from './machine';
+import { gigabytes } from '../lib/support/spell';
+import { describeMachine, MODEL, median, printTable, runBenchmark } from './machine';
 import { ourSide } from './side';
 import { arithmeticOf, type OurStep, type Shape, workloadOf } from './workload';
 

@@ -9,9 +9,9 @@ import fs from 'node:fs';
 import os from 'node:os';
 import path from 'node:path';
 import { evaluate, train } from '../lib';
-import { percent } from '../lib/cli/format';
 import { parseOverrides } from '../lib/cli/overrides';
 import { addon } from '../lib/native/addon';
+import { percent } from '../lib/support/spell';
 import { describeMachine, printTable, runBenchmark } from './machine';
 
 /** Seconds of training allowed with bf16, and without. */

@@ -12,8 +12,6 @@ export async function describeMachine(): Promise<string> {
   );
 }
 
-export const gigabytes = (bytes: number): string => `${(bytes / 1e9).toFixed(2)} GB`;
-
 export function printTable(rows: readonly (readonly (string | number)[])[]): void {
   const line = (cells: readonly (string | number)[]): string => `| ${cells.join(' | ')} |`;
   const [head = [], ...body] = rows;

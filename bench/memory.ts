@@ -17,7 +17,8 @@ import { packageRoot } from '../lib/native/addon';
 import { type BaseModel, openBaseModel } from '../lib/policy/base-model';
 import { expectedWeights } from '../lib/policy/expected-weights';
 import { deriveSeed } from '../lib/policy/seeds';
-import { describeMachine, gigabytes, MODEL, printTable, runBenchmark } from './machine';
+import { gigabytes } from '../lib/support/spell';
+import { describeMachine, MODEL, printTable, runBenchmark } from './machine';
 import { type Shape, supervisedWorkloadOf, workloadOf } from './workload';
 
 type Case = [config: Config | string, overrides?: Overrides];

@@ -7,11 +7,11 @@
 
 import path from 'node:path';
 import { sum } from '../lib/algorithms/statistics';
-import { percent } from '../lib/cli/format';
 import { addon } from '../lib/native/addon';
 import { openBaseModel } from '../lib/policy/base-model';
+import { gigabytes, percent } from '../lib/support/spell';
 import { pythonTool } from '../scripts/python';
-import { describeMachine, gigabytes, MODEL, median, printTable, runBenchmark } from './machine';
+import { describeMachine, MODEL, median, printTable, runBenchmark } from './machine';
 import { ourSide, Side, surveyPeer } from './side';
 import {
   arithmeticOf,

@@ -6,8 +6,9 @@
 import path from 'node:path';
 import { addon } from '../lib/native/addon';
 import { openBaseModel } from '../lib/policy/base-model';
+import { gigabytes } from '../lib/support/spell';
 import { pythonTool } from '../scripts/python';
-import { describeMachine, gigabytes, MODEL, median, printTable, runBenchmark } from './machine';
+import { describeMachine, MODEL, median, printTable, runBenchmark } from './machine';
 import { ourSide, Side, surveyPeer } from './side';
 import { type OurStep, type Step, supervisedWorkloadOf } from './workload';
 

@@ -6,9 +6,10 @@ import os from 'node:os';
 import path from 'node:path';
 import sharp from 'sharp';
 import { addon } from '../lib/native/addon';
+import { gigabytes } from '../lib/support/spell';
 import { BLUE, Canvas, RED, SIDE } from '../lib/tasks/drawing/canvas';
 import { pythonTool } from '../scripts/python';
-import { describeMachine, gigabytes, printTable, runBenchmark } from './machine';
+import { describeMachine, printTable, runBenchmark } from './machine';
 import type { Update, VisionWorkload } from './vision-workload';
 
 const STEPS = 16;

@@ -21,6 +21,7 @@ const PACKAGES = {
   // Apart, because PEFT imports it wherever it is installed, and a peer's memory must not count it.
   bitsandbytes: [...ORACLE, 'bitsandbytes==0.50.2'],
   rewardKit: ['reward-kit==0.4.1', 'mcp<2'],
+  tensorboard: ['tensorboard==2.22.0'],
   // The last four only for their headers, which LibTorch's NCCL backend includes.
   cuda: [
     ...NVCC_PACKAGES,

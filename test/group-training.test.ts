@@ -25,7 +25,7 @@ import {
 const ORACLE = readJson(fixture('group-methods.json'));
 const GRADIENTS = readTensors(fixture('group-gradients.safetensors'));
 const create = (overrides = {}) => Trainer.create(TINY_GRPO, { overrides });
-const timeless = ({ seconds, collectSeconds, ...report }) => report;
+const timeless = ({ seconds, collectSeconds, updateSeconds, ...report }) => report;
 
 /** The loss and the adapter's gradient on the oracle's batch, by the trainer's own path. */
 async function onFixedBatch(

@@ -54,7 +54,7 @@ function contentsOf(out: string) {
   const lines = (log: string) => {
     const file = path.join(out, `${log}.jsonl`);
     return fs.existsSync(file)
-      ? readLines(file).map(({ seconds, collectSeconds, ...rest }) => rest)
+      ? readLines(file).map(({ seconds, collectSeconds, updateSeconds, ...rest }) => rest)
       : [];
   };
   const last = path.join(
@@ -69,7 +69,7 @@ function contentsOf(out: string) {
   const weights = [...files, path.join(last, 'optimizer')].map((name) =>
     fs.readFileSync(`${name}.safetensors`, 'base64'),
   );
-  return { weights, logs: ['metrics', 'episodes', 'evaluations'].map(lines) };
+  return { weights, logs: ['metrics', 'episodes', 'exhibits', 'evaluations'].map(lines) };
 }
 
 async function stopAfter(config: any, steps: number, out = newFolder()) {

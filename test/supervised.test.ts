@@ -250,7 +250,13 @@ t.test('several seeds give a mean and a deviation', async (t) => {
   const { mean, std } = summary[1].measures.validationLoss;
   t.ok(a !== b);
   near(t, [mean, std], [(a + b) / 2, Math.abs(a - b) / Math.SQRT2], 1e-9);
-  t.strictSame(fs.readdirSync(out), ['run.json', 'seed-3', 'seed-4', 'summary.json']);
+  t.strictSame(fs.readdirSync(out), [
+    'report.html',
+    'run.json',
+    'seed-3',
+    'seed-4',
+    'summary.json',
+  ]);
   await t.rejects(evaluate(out), badInput(/seed-3/));
 });
 

@@ -8,7 +8,7 @@ import { minibatches } from '../lib/train/minibatch';
 import { badInput, fixture, gap, ids, near, parametersOf, TINY_RUN, tinyPolicy } from './support';
 
 const create = (overrides = {}) => Trainer.create(TINY_RUN, { overrides });
-const timeless = ({ seconds, collectSeconds, ...report }) => report;
+const timeless = ({ seconds, collectSeconds, updateSeconds, ...report }) => report;
 
 /** One step: name the side that the observation shows. */
 class Echo {

@@ -8,16 +8,16 @@ import { withAdapterDefaults } from '../policy/adapter-config';
 import { callback } from '../policy/options';
 import type { Policy } from '../policy/policy';
 import type { Dataset } from '../rollout/task';
-import { episodeRecords } from '../runs/episode-records';
 import type { RunWriter } from '../runs/run-folder';
 import { withCleanUp } from '../support/concurrency';
-import type { Evaluation } from '../train/evaluation';
+import type { Evaluation, LoggedEvaluation } from '../train/evaluation';
 import type { StepReport } from '../train/step-report';
 import { setUpOptions, Trainer } from '../train/trainer';
 import type { Episode } from '../types/episode';
 import { InputError } from '../types/errors';
 import { type Identity, identityOf, requireAgreement, requireSame } from './identity';
 import { Keeper } from './keeper';
+import { Recorder } from './recorder';
 
 /** How many rows are trained on and held out, and which columns were taken for each part. */
 export interface DataSummary {
@@ -45,7 +45,7 @@ export const stageOptions = setUpOptions.extend({
   onStage: callback<StageStart>(),
   onData: callback<DataSummary>(),
   onEpisode: callback<Episode>(),
-  onEvaluation: callback<Evaluation & { step: number }>(),
+  onEvaluation: callback<LoggedEvaluation>(),
 });
 
 export type StageOptions = z.input<typeof stageOptions>;
@@ -70,27 +70,25 @@ function asResolved(settings: Settings, { dtype, base }: Policy): Settings {
   return { ...settings, revision: base.files.commit, dtype, adapter };
 }
 
-type Logged = Evaluation & { step: number };
-
 /** Fills in `result` as it goes, so that it is true however the run ends. */
 async function runSteps(
   trainer: Trainer,
   settings: Settings,
   { logs, ranks }: RunWriter,
-  keeper: Keeper,
+  { keeper, recorder }: { keeper: Keeper; recorder: Recorder },
   result: StageResult,
   { signal, onStep, onEpisode, onEvaluation }: StageOptions,
 ): Promise<void> {
   const steps = trainer.plannedSteps;
   const { tasks, every = Infinity } = settings.evaluation;
-  const earlier = await ranks.fromLeader(() => logs.read<Logged>('evaluations'));
+  const earlier = await ranks.fromLeader(() => logs.read<LoggedEvaluation>('evaluations'));
   const evaluateIfDue = async (): Promise<boolean> => {
     const step = result.steps;
     if (tasks === 0 || (step % every !== 0 && step < steps)) return false;
     let record = earlier.find((each) => each.step === step);
     if (!record) {
       record = { step, ...(await trainer.evaluate({ signal })) };
-      if (ranks.leads) logs.append('evaluations', [record]);
+      recorder.evaluation(record);
       await onEvaluation?.(record);
     }
     keeper.noteEvaluation(record);
@@ -103,22 +101,17 @@ async function runSteps(
   await evaluateIfDue();
   while (result.steps < steps) {
     const played = await trainer.collect({ signal });
-    const { report, episodes } = await trainer.learn(played, { signal }, () => keeper.unsettle());
+    const learnt = await trainer.learn(played, { signal }, () => keeper.unsettle());
+    const { report, episodes } = learnt;
     keeper.unsettle();
     result.steps = report.step;
     result.seconds += report.seconds;
-    // The episodes of sft are the data file's rows.
-    const own =
-      settings.algorithm.name === 'sft'
-        ? []
-        : await episodeRecords(report.step, episodes, trainer.policy);
-    const records = await ranks.inOrder(own, (index) => episodes[index]?.slot);
-    if (ranks.leads && records.length > 0) logs.append('episodes', records);
-    if (ranks.leads) logs.append('metrics', [report]);
+    await recorder.step(learnt);
     await keeper.stepped(report);
     // With nothing to wait for, the checkpoint comes first: a callback may read it, or never return.
     const isDue = report.step % settings.checkpointEvery === 0;
     if (isDue && every === Infinity) await keeper.save();
+    recorder.show(report);
     for (const episode of episodes) await onEpisode?.(episode);
     await onStep?.(report);
     if ((await evaluateIfDue()) || isDue) await keeper.save();
@@ -126,7 +119,7 @@ async function runSteps(
 }
 
 /** JSON has no NaN. */
-function withoutStep({ step: _, ...evaluation }: Logged): Evaluation {
+function withoutStep({ step: _, ...evaluation }: LoggedEvaluation): Evaluation {
   return {
     ...evaluation,
     meanReward: evaluation.meanReward ?? NaN,
@@ -173,6 +166,7 @@ export async function trainStage(
 
   const work = async (): Promise<void> => {
     const keeper = new Keeper(trainer, settings, run, identity);
+    const recorder = new Recorder(run, trainer.policy, settings, trainer.plannedSteps);
     if (checkpoint) await keeper.restore(checkpoint, signal);
     else if (ranks.leads) run.logs.trim({});
     if (ranks.leads) run.writeConfig(asResolved(settings, trainer.policy));
@@ -189,12 +183,14 @@ export async function trainStage(
     if (trainer.data) await options.onData?.(describeData(trainer.data));
     const save = async (): Promise<void> => {
       await keeper.save();
-      if (result.steps > 0 && ranks.leads) await trainer.policy.saveAdapter(run.adapter);
+      if (result.steps === 0 || !ranks.leads) return;
+      await trainer.policy.saveAdapter(run.adapter);
+      recorder.finish(result.steps);
     };
     const isStop = (error: unknown): boolean =>
       signal?.aborted === true && error === signal.reason && !ranks.failed();
     const steps = (): Promise<void> =>
-      runSteps(trainer, settings, run, keeper, result, options).catch((error) => {
+      runSteps(trainer, settings, run, { keeper, recorder }, result, options).catch((error) => {
         // Not thrown on, so that a failure to save is what the caller hears of.
         if (!isStop(error) || result.steps === 0) throw error;
         result.interrupted = true;

@@ -1,8 +1,8 @@
 import { dryRun, type StagePlan } from '../api/dry-run';
-import { gigabytes } from '../train/memory-plan';
+import { gigabytes, percent } from '../support/spell';
 import type { Trial } from '../train/trial';
 import type { Context, Output } from './command';
-import { brief, percent, shortPath } from './format';
+import { brief, shortPath } from './format';
 import { parseOverrides } from './overrides';
 import { describeData } from './train';
 

@@ -1,7 +1,6 @@
 import path from 'node:path';
+import { percent } from '../support/spell';
 import type { Evaluation } from '../train/evaluation';
-
-export const percent = (share: number): string => `${Math.round(100 * share)}%`;
 
 export function duration(seconds: number): string {
   const whole = Math.round(seconds);

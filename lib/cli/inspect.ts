@@ -1,17 +1,15 @@
-import { type EpisodeRecord, readEpisodes, type StepRecord } from '../runs/episode-records';
+import {
+  type EpisodeRecord,
+  readEpisodes,
+  type StepRecord,
+  withoutPlaceholderRuns,
+} from '../runs/episode-records';
 import { InputError, show } from '../types/errors';
 import type { Output } from './command';
 import { brief } from './format';
 
 const indented = (text: string, mark: string): string =>
   text.trimEnd().replace(/^/gm, `  ${mark} `);
-
-/** A picture's run of placeholders, as one. */
-const shortened = (prompt: string): string =>
-  prompt.replace(
-    /(<[\w|]+>)\1{3,}/g,
-    (run, token: string) => `${token}×${run.length / token.length}`,
-  );
 
 function numbers(named: Record<string, number | undefined>): string[] {
   return Object.entries(named).flatMap(([name, value]) =>
@@ -36,7 +34,7 @@ function describeStep(step: StepRecord, turn: number): string {
   return [
     `Turn ${turn}: ${facts.join(', ')}`,
     ...(anchor === undefined ? [] : [`  anchor ${show(anchor)}`]),
-    indented(shortened(step.prompt).replace(/^\n/, ''), '|'),
+    indented(withoutPlaceholderRuns(step.prompt).replace(/^\n/, ''), '|'),
     indented(step.reply, '>'),
   ].join('\n');
 }

@@ -1,6 +1,7 @@
 import { Console } from 'node:console';
 import path from 'node:path';
 import { Command, CommanderError, InvalidArgumentError } from 'commander';
+import { writeReport } from '../api/report';
 import { readJson } from '../config/files';
 import { isLaunched, MOST_RANKS } from '../config/meeting';
 import { recipes } from '../config/recipes';
@@ -12,7 +13,7 @@ import { doctorCommand } from './doctor';
 import { dryRunCommand } from './dry-run';
 import { evalCommand } from './eval';
 import { exportCommand } from './export';
-import { printable } from './format';
+import { printable, shortPath } from './format';
 import { initCommand } from './init';
 import { inspectCommand } from './inspect';
 import { isStartedByLeader } from './launch';
@@ -88,6 +89,13 @@ function defineProgram(context: Context): Command {
     .action(async (source, args, options) =>
       print(await evalCommand(source, args, options, context), options),
     );
+  command('report', 'Write a page of curves and episodes, for one run or several side by side.')
+    .argument('<runs...>', 'run folders. Those that differ only in their seeds are averaged')
+    .option('--out <file>', "an .html file (default: report.html, in a lone run's folder)")
+    .action((runs, options) => {
+      const page = writeReport(runs, options.out);
+      print({ text: `The report is ${shortPath(page)}`, json: { page } }, options);
+    });
   command('export', "Merge a run's adapter into its model, in Hugging Face's format.")
     .argument('<run>', 'a run folder')
     .requiredOption('--out <folder>', 'a new or empty folder')

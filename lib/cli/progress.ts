@@ -1,7 +1,8 @@
 import type { DownloadProgress } from '../policy/model-files';
+import { Advisor } from '../report/symptoms';
+import { percent } from '../support/spell';
 import type { StepReport } from '../train/step-report';
-import { Advisor } from './advice';
-import { duration, percent, printable } from './format';
+import { duration, printable } from './format';
 
 const SMALL_DOWNLOAD_BYTES = 5e6;
 

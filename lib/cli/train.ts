@@ -3,9 +3,10 @@ import type { SummaryRow } from '../api/summary';
 import { type TrainOptions, type TrainResult, train } from '../api/train';
 import { loadConfig, loadPlan } from '../config/load';
 import { datedRunFolder } from '../runs/run-folder';
+import { percent } from '../support/spell';
 import { type Context, EXIT, type Output } from './command';
 import { describeExport } from './export';
-import { describeEvaluation, duration, percent, shortPath } from './format';
+import { describeEvaluation, duration, shortPath } from './format';
 import { withProcesses } from './launch';
 import { parseOverrides } from './overrides';
 

@@ -127,6 +127,14 @@ export class Tokenizer {
     return this.backend.decode(Array.from(tokens), false);
   }
 
+  /** Each token's text. A character that several spell goes to the last of them. */
+  pieces(tokens: Int32Array): string[] {
+    const decoder = new TextDecoder();
+    return Array.from(tokens, (id, at) =>
+      decoder.decode(this.bytes(id), { stream: at < tokens.length - 1 }),
+    );
+  }
+
   /** The one token that spells an action. */
   async actionToken(action: string): Promise<number> {
     const known = this.actionIds.get(action);

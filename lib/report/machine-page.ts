@@ -1,5 +1,6 @@
-/** One file, with no request to make, that shows a machine moving. */
+/** Shows a machine moving, on a page of its own or in the report. */
 
+import type { Replay } from '../runs/exhibits';
 import { BOULDER, ROOT } from '../tasks/machines/blocks';
 import { AXES, minus, perAxis, type Vector } from '../tasks/machines/geometry';
 import type { Judgement } from '../tasks/machines/judge';
@@ -8,22 +9,12 @@ import { boundsOf, type Machine, place, type Solid } from '../tasks/machines/pla
 import { type Shape, shapesOf, WALLS } from '../tasks/machines/shapes';
 import { simulate } from '../tasks/machines/simulate';
 import { treeInReply } from '../tasks/machines/tree';
-import { play, type Replay } from './replay';
+import { type Html, html, pageOf } from './html';
+import { playReplays } from './replay';
+import { BASE_STYLE } from './style';
 
 const FRAME_SECONDS = 0.04;
 const SIDES_OF_A_CIRCLE = 12;
-
-const STYLE = `
-:root { color-scheme: light dark; font: 16px/1.5 system-ui, sans-serif }
-body { max-width: 60rem; margin: 1rem auto; padding: 0 1rem; overflow-wrap: anywhere }
-svg { width: 100%; background: #8882; border-radius: 8px }
-polygon { stroke: #0006; stroke-width: 0.6; stroke-linejoin: round }
-.grid { stroke: #8886 } .wall { fill: #8881; stroke: #8886 } .link { stroke: #d33; stroke-width: 2.5 }
-form { display: flex; flex-wrap: wrap; gap: 0.5rem 1rem; align-items: center }
-#time { flex: 1 } #button { width: 5rem }`;
-
-const asText = (text: string): string =>
-  text.replace(/[&<>"']/g, (mark) => `&#${mark.charCodeAt(0)};`);
 
 /** Rings of points about the shape's shortest axis, from one end to the other, in half sizes. */
 function ringsOf(kind: Shape['kind']): Vector[][] {
@@ -62,6 +53,7 @@ async function posesOf(
   machine: Machine,
   valid: boolean,
   options: MachineOptions,
+  frameSeconds: number,
 ): Promise<number[][][]> {
   if (!valid)
     return [
@@ -73,25 +65,25 @@ async function posesOf(
         0,
       ]),
     ];
-  const frames = await simulate(machine, options, FRAME_SECONDS);
+  const frames = await simulate(machine, options, frameSeconds);
   return frames.map(({ blocks }) =>
     blocks.map(({ position, orientation }) => [...position, ...orientation]),
   );
 }
 
 /** `reply` must hold a tree that can be read. */
-export async function machinePage(
-  title: string,
+export async function replayOf(
   reply: string,
-  { valid, score, reason }: Judgement,
+  valid: boolean,
   options: MachineOptions,
-): Promise<string> {
+  frameSeconds: number,
+): Promise<Replay> {
   const machine = place(treeInReply(reply));
   const { solids, links } = machine;
   const replay = {
-    frameSeconds: FRAME_SECONDS,
+    frameSeconds,
     bodies: solids.map((solid) => ({ hue: hueOf(solid), faces: shapesOf(solid).flatMap(facesOf) })),
-    frames: await posesOf(machine, valid, options),
+    frames: await posesOf(machine, valid, options, frameSeconds),
     links: links.map(({ ends }) =>
       ends.map(({ solid, point }) => [solids.indexOf(solid), minus(point, solid.center)]),
     ),
@@ -101,24 +93,33 @@ export async function machinePage(
       solids.findIndex(({ type }) => type === BOULDER),
     ),
   } satisfies Record<keyof Replay, unknown>;
-  const numbers = JSON.stringify(replay, (_, value) =>
+  return JSON.parse(JSON.stringify(replay), (_, value) =>
     typeof value === 'number' ? Number(value.toFixed(3)) : value,
   );
-  return `<!doctype html>
-<html lang="en">
-<meta charset="utf-8">
-<meta name="viewport" content="width=device-width">
-<link rel="icon" href="data:,">
-<title>${asText(title)}</title>
-<style>${STYLE}</style>
-<h1>${asText(title)}</h1>
-<p>As a ${options.task} it scores ${score.toFixed(1)}. ${asText(reason)} The grid is 5 m.</p>
-<svg id="view" viewBox="-400 -250 800 500" role="img" aria-label="The machine"></svg>
-<form>
-<button id="button" type="button">Pause</button>
-<input id="time" type="range" value="0" aria-label="Time"><span id="clock"></span>
-<label>Turn <input id="turn" type="range" min="-3.14" max="3.14" step="0.01" value="1"></label>
-</form>
-<script>(${play})(${numbers}, (id) => document.getElementById(id));</script>
-`;
+}
+
+export function replayView(replay: Replay): Html {
+  return html`<figure class="replay" data-replay="${JSON.stringify(replay)}">
+<svg viewBox="-400 -250 800 500" role="img" aria-label="The machine, on a grid of 5 m"></svg><form>
+<button name="button" type="button">Pause</button>
+<input name="time" type="range" value="0" aria-label="Time"><output name="clock"></output>
+<label>Turn <input name="turn" type="range" min="-3.14" max="3.14" step="0.01" value="1"></label>
+</form></figure>`;
+}
+
+export async function machinePage(
+  title: string,
+  reply: string,
+  { valid, score, reason }: Judgement,
+  options: MachineOptions,
+): Promise<string> {
+  const body = html`<h1>${title}</h1>
+<p>As a ${options.task} it scores ${score.toFixed(1)}. ${reason} The grid is 5 m.</p>
+${replayView(await replayOf(reply, valid, options, FRAME_SECONDS))}`;
+  return pageOf({
+    title,
+    style: `${BASE_STYLE} body { max-width: 60rem }`,
+    body,
+    scripts: [playReplays],
+  });
 }

@@ -1,33 +1,8 @@
-/** Plays a machine's run in a browser. `play` is copied into the page as text, so it can import nothing. */
+import type { Point, Replay } from '../runs/exhibits';
+import type { PageElement } from './dom';
 
-type Point = [number, number, number];
-
-export interface Replay {
-  frameSeconds: number;
-  /** Each a list of flat faces about the body's centre. */
-  bodies: { hue: number; faces: Point[][] }[];
-  /** For each frame and body: x, y and z, then a quaternion. */
-  frames: number[][][];
-  /** From a point of one body to a point of another. */
-  links: [body: number, point: Point][][];
-  walls: Point[][];
-  /** The body that the camera keeps in view beside the first. */
-  followed: number;
-}
-
-/** The little that is used of the page's elements. */
-interface Control {
-  innerHTML: string;
-  value: string;
-  max: string;
-  oninput: () => void;
-  onclick: () => void;
-}
-
-export function play(replay: Replay, find: (id: string) => Control): void {
-  const [view, time, turn, clock, button] = ['view', 'time', 'turn', 'clock', 'button'].map(
-    find,
-  ) as [Control, Control, Control, Control, Control];
+/** Runs in the browser. It plays every machine's run that is on the page, now or later. */
+export function playReplays(page: PageElement): void {
   const cross = (a: Point, b: Point): Point => [
     a[1] * b[2] - a[2] * b[1],
     a[2] * b[0] - a[0] * b[2],
@@ -44,13 +19,13 @@ export function play(replay: Replay, find: (id: string) => Control): void {
     return add(add(pose as Point, point), twist, 2);
   };
 
-  const draw = (): void => {
-    const poses = replay.frames[Number(time.value)] as number[][];
+  const draw = (replay: Replay, frame: number, angle: number): string => {
+    const poses = replay.frames[frame] as number[][];
     const [root, other] = [poses[0], poses[replay.followed]] as [Point, Point];
     const apart = add(other, root, -1);
     const target = add(root, apart, 0.5);
     const scale = 480 / (15 + Math.hypot(...apart));
-    const [cos, sin] = [Math.cos(Number(turn.value)), Math.sin(Number(turn.value))];
+    const [cos, sin] = [Math.cos(angle), Math.sin(angle)];
     // Across the screen, down it, and away from the eye.
     const seen = (point: Point): Point => {
       const [x, y, z] = add(point, target, -1);
@@ -91,31 +66,51 @@ export function play(replay: Replay, find: (id: string) => Control): void {
     const links = replay.links.map((ends) =>
       line('link', ...ends.map(([body, point]) => moved(poses[body] as number[], point))),
     );
-    view.innerHTML = [
+    return [
       ...ground,
       ...walls,
       ...faces.sort((a, b) => b.depth - a.depth).map(({ svg }) => svg),
       ...links,
     ].join('');
-    clock.innerHTML = `${(Number(time.value) * replay.frameSeconds).toFixed(1)} s`;
   };
 
-  let playing = true;
-  const setPlaying = (now: boolean): void => {
-    playing = now;
-    button.innerHTML = playing ? 'Pause' : 'Play';
+  /** Gives what moves it on by some seconds. */
+  const start = (figure: PageElement): ((seconds: number) => void) => {
+    const replay: Replay = JSON.parse(figure.dataset.replay as string);
+    const { time, turn, clock, button } = figure.querySelector('form').elements as Record<
+      'time' | 'turn' | 'clock' | 'button',
+      PageElement
+    >;
+    let [playing, waited] = [replay.frames.length > 1, 0];
+    const redraw = (): void => {
+      figure.querySelector('svg').innerHTML = draw(replay, Number(time.value), Number(turn.value));
+      clock.textContent = `${(Number(time.value) * replay.frameSeconds).toFixed(1)} s`;
+      button.textContent = playing ? 'Pause' : 'Play';
+    };
+    const setPlaying = (now: boolean): void => {
+      playing = now;
+      redraw();
+    };
+    time.max = String(replay.frames.length - 1);
+    time.addEventListener('input', () => setPlaying(false));
+    turn.addEventListener('input', redraw);
+    button.addEventListener('click', () => setPlaying(!playing));
+    redraw();
+    return (seconds) => {
+      waited += seconds;
+      if (!playing || waited < replay.frameSeconds) return;
+      waited = 0;
+      time.value = String((Number(time.value) + 1) % replay.frames.length);
+      redraw();
+    };
   };
-  time.max = String(replay.frames.length - 1);
-  time.oninput = () => {
-    setPlaying(false);
-    draw();
-  };
-  turn.oninput = draw;
-  button.onclick = () => setPlaying(!playing);
-  draw();
+
+  const tickSeconds = 0.04;
+  const players = new WeakMap<PageElement, (seconds: number) => void>();
   setInterval(() => {
-    if (!playing) return;
-    time.value = String((Number(time.value) + 1) % replay.frames.length);
-    draw();
-  }, 1000 * replay.frameSeconds);
+    for (const figure of page.querySelectorAll('.replay')) {
+      if (!players.has(figure)) players.set(figure, start(figure));
+      players.get(figure)?.(tickSeconds);
+    }
+  }, 1000 * tickSeconds);
 }

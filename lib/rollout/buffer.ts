@@ -1,6 +1,8 @@
+import { groupBy } from '../algorithms/statistics';
 import { type GaeArrays, STEP_END } from '../native/types';
 import type { Credit, EpisodeStep } from '../types/episode';
 import type { TokenTargets } from '../types/plug-ins';
+import type { Sample } from '../types/tokens';
 import type { Transition } from './transitions';
 
 /** An episode, or a part of one. */
@@ -46,6 +48,23 @@ export class RolloutBuffer {
   /** A view of one transition's tokens. */
   of(index: number, column: keyof TokenTargets): Float64Array {
     return this.tokens[column].subarray(this.starts[index], this.starts[index + 1]);
+  }
+
+  /** For the logs. Where every token is a transition of its own, a reply's are put together again. */
+  advantagesBySample(): Map<Sample, Float64Array> {
+    const bySample = groupBy(
+      [...this.transitions.keys()],
+      (index) => this.transitions[index]?.sample as Sample,
+    );
+    return new Map(
+      Array.from(bySample, ([sample, indices]) => [
+        sample,
+        this.tokens.advantages.subarray(
+          this.starts[indices[0] as number],
+          this.starts[(indices.at(-1) as number) + 1],
+        ),
+      ]),
+    );
   }
 
   /** Copies of some transitions' tokens, in the order given. */

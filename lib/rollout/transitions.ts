@@ -1,9 +1,11 @@
 /** What training treats as one sequence: a step of the environment, or in the naive mode a token. */
 
 import type { EpisodeStep } from '../types/episode';
-import type { Sequence } from '../types/tokens';
+import type { Sample, Sequence } from '../types/tokens';
 
 export interface Transition extends Sequence {
+  /** The reply that it is, or is a token of. */
+  sample: Sample;
   reward: number;
   /** These three are per token. */
   logProbs: Float32Array;
@@ -20,7 +22,7 @@ export function wholeStep(
   const weights = new Float64Array(tokens.length)
     .fill(stopReason === 'action' ? thoughtWeight : 1)
     .fill(1, -1);
-  return { prompt, tokens, mask, reward, logProbs, values, weights };
+  return { prompt, tokens, mask, sample, reward, logProbs, values, weights };
 }
 
 /** The token-level MDP spelt out: each token is a reply of its own, to a prompt that has grown. */
@@ -28,6 +30,7 @@ export function tokenByToken({
   prompt,
   tokens,
   mask,
+  sample,
   reward,
   logProbs,
   values,
@@ -41,6 +44,7 @@ export function tokenByToken({
       earlyLength: Math.max(0, mask.earlyLength - at),
       forcedPosition: mask.forcedPosition - at,
     },
+    sample,
     reward: at === tokens.length - 1 ? reward : 0,
     logProbs: logProbs.subarray(at, at + 1),
     values: values.subarray(at, at + 1),

@@ -37,10 +37,17 @@ export interface EpisodeRecord
 }
 
 /** How many of a step's prompt tokens are the last step's prompt and reply, if all of those are. */
-function repeatedTokens({ prompt }: EpisodeStep, before?: EpisodeStep): number {
+export function repeatedTokens({ prompt }: EpisodeStep, before?: EpisodeStep): number {
   const earlier = before ? [...before.prompt.tokens, ...before.sample.tokens] : [];
   return earlier.every((id, index) => id === prompt.tokens[index]) ? earlier.length : 0;
 }
+
+/** A picture's run of placeholders, as one. */
+export const withoutPlaceholderRuns = (prompt: string): string =>
+  prompt.replace(
+    /(<[\w|]+>)\1{3,}/g,
+    (run, token: string) => `${token}×${run.length / token.length}`,
+  );
 
 async function stepRecord(
   policy: Policy,

@@ -1,9 +1,10 @@
 import fs from 'node:fs';
 import path from 'node:path';
+import { isRecord, tryParseJson } from '../support/plain';
 import { InputError, messageOf } from '../types/errors';
 import { flush } from './durable';
 
-const LOGS = ['metrics', 'episodes', 'evaluations'] as const;
+const LOGS = ['metrics', 'episodes', 'exhibits', 'evaluations'] as const;
 
 type Log = (typeof LOGS)[number];
 
@@ -12,6 +13,7 @@ export class Logs {
   constructor(private readonly folder: string) {}
 
   append(log: Log, records: readonly object[]): void {
+    if (records.length === 0) return;
     try {
       fs.appendFileSync(
         this.file(log),
@@ -25,12 +27,19 @@ export class Logs {
     }
   }
 
+  /** A run that is still going, or was killed, may end in half a line, which is left out. */
   read<Line>(log: Log): Line[] {
     const text = this.size(log) > 0 ? fs.readFileSync(this.file(log), 'utf8') : '';
     return text
       .split('\n')
       .slice(0, -1)
-      .map((line) => JSON.parse(line));
+      .map((line, index) => {
+        const parsed = tryParseJson(line);
+        if (isRecord(parsed)) return parsed as Line;
+        throw new InputError(
+          `Line ${index + 1} of ${this.file(log)} is damaged. Mend or delete it.`,
+        );
+      });
   }
 
   /** Their sizes, once that much is on the disk. */

@@ -3,6 +3,7 @@
 import fs from 'node:fs';
 import path from 'node:path';
 import { stringify } from 'yaml';
+import { readConfigFile } from '../config/config-file';
 import { readJson, resolvePath } from '../config/files';
 import { checkManifest, manifestText } from '../config/manifest';
 import type { Settings } from '../config/schema';
@@ -47,6 +48,37 @@ export function openRun(folder: string): StoredRun | undefined {
   throw new InputError(`The run in ${folder} has saved no adapter. ${remedy}`);
 }
 
+/** As it was saved, with no file looked for. */
+export function readSavedConfig(folder: string): Settings {
+  return readConfigFile(path.join(folder, CONFIG)).value as Settings;
+}
+
+/** A folder for each seed and stage of a run, in the order in which they were trained. */
+export function partsOfRun(
+  folder: string,
+): { folder: string; stage?: string; seedFolder?: string }[] {
+  const seeds = fs.readdirSync(folder).filter((name) => name.startsWith(SEED));
+  if (seeds.length > 0)
+    return seeds.flatMap((seedFolder) =>
+      partsOfRun(path.join(folder, seedFolder)).map((part) => ({ ...part, seedFolder })),
+    );
+  const stages = path.join(folder, STAGES);
+  const begun = (fs.existsSync(stages) ? fs.readdirSync(stages) : []).filter((name) =>
+    fs.existsSync(path.join(stages, name, CONFIG)),
+  );
+  // A stage's model is the merged one of the stage before.
+  const depthOf = (name: string): number => {
+    const earlier = path.basename(path.dirname(readSavedConfig(path.join(stages, name)).model));
+    return earlier !== name && begun.includes(earlier) ? 1 + depthOf(earlier) : 0;
+  };
+  return [
+    ...begun
+      .sort((a, b) => depthOf(a) - depthOf(b))
+      .map((stage) => ({ folder: path.join(stages, stage), stage })),
+    { folder },
+  ];
+}
+
 export function datedRunFolder(): string {
   return `runs/${new Date().toISOString().replace(/[:.]/g, '-')}`;
 }
@@ -85,8 +117,8 @@ export class RunWriter {
     readonly folder: string,
     private readonly resume: boolean,
     readonly ranks: Ranks,
-    /** The folder of the whole run, if this is a stage's. */
-    private readonly root: string,
+    /** The outermost run folder, which holds all seeds and stages. */
+    readonly whole: string,
   ) {
     this.adapter = this.at(ADAPTER);
     this.merged = this.at('merged');
@@ -102,7 +134,7 @@ export class RunWriter {
     folder: string,
     { resume, ranks }: { resume: boolean; ranks: Ranks },
     work: Work<Result>,
-    root = folder,
+    whole = folder,
   ): Promise<Result> {
     if (!ranks.leads) {
       const held = await ranks.fromLeader(() => folder);
@@ -110,7 +142,7 @@ export class RunWriter {
         throw new InputError(
           `It cannot see the run folder ${held}. Put --out on a file system that all hosts share.`,
         );
-      return work(new RunWriter(held, resume, ranks, root === folder ? held : root));
+      return work(new RunWriter(held, resume, ranks, whole === folder ? held : whole));
     }
     let madeFolder: boolean;
     let lock: number;
@@ -124,7 +156,7 @@ export class RunWriter {
         { cause },
       );
     }
-    const run = new RunWriter(folder, resume, ranks, root);
+    const run = new RunWriter(folder, resume, ranks, whole);
     try {
       for (const each of [folder, run.adapter, run.checkpoints.folder]) sweep(each);
       await ranks.fromLeader(() => folder);
@@ -138,20 +170,11 @@ export class RunWriter {
   }
 
   withStage<Result>(name: string, work: Work<Result>): Promise<Result> {
-    return RunWriter.holding(
-      this.at(path.join(STAGES, name)),
-      { resume: this.resume, ranks: this.ranks },
-      work,
-      this.folder,
-    );
+    return this.withPart(path.join(STAGES, name), work);
   }
 
   withSeed<Result>(seed: number, work: Work<Result>): Promise<Result> {
-    return RunWriter.holding(
-      this.at(`${SEED}${seed}`),
-      { resume: this.resume, ranks: this.ranks },
-      work,
-    );
+    return this.withPart(`${SEED}${seed}`, work);
   }
 
   writeJson(name: 'summary' | 'merge', value: object): void {
@@ -166,7 +189,7 @@ export class RunWriter {
   /** What was given in code cannot be saved, and is marked. `out` is left out, so that the file can start another run. */
   writeConfig({ out: _, ...settings }: Settings): void {
     // An earlier stage's model is named from here, so that the folder can be moved.
-    const isOwn = settings.model.startsWith(this.root + path.sep);
+    const isOwn = settings.model.startsWith(this.whole + path.sep);
     const model = isOwn ? `./${path.relative(this.folder, settings.model)}` : settings.model;
     const marked: Record<string, unknown> = { ...settings, model };
     for (const [name, keys] of Object.entries(FILE_KEYS)) {
@@ -179,6 +202,11 @@ export class RunWriter {
     const saveable = (key: unknown, value: unknown): unknown =>
       typeof value !== 'function' ? value : key === 'use' ? GIVEN_IN_CODE : undefined;
     replaceFile(this.at(CONFIG), stringify(marked, saveable));
+  }
+
+  private withPart<Result>(name: string, work: Work<Result>): Promise<Result> {
+    const { resume, ranks, whole } = this;
+    return RunWriter.holding(this.at(name), { resume, ranks }, work, whole);
   }
 
   private abandon(madeFolder: boolean): void {

@@ -179,3 +179,6 @@ export async function evaluatePolicy(
   });
   return { ...played, trainingValidityRate: again.validityRate };
 }
+
+/** One line of evaluations.jsonl. */
+export type LoggedEvaluation = Evaluation & { step: number };

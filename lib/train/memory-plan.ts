@@ -6,6 +6,7 @@ import type { Limits } from '../native/types';
 import type { WeightShape } from '../policy/expected-weights';
 import type { Placement } from '../policy/hardware';
 import { groupSizeOf } from '../rollout/collector';
+import { gigabytes } from '../support/spell';
 import { InputError } from '../types/errors';
 import { costsOf, type Job, MB } from './memory-costs';
 
@@ -17,8 +18,6 @@ const LEAST_BATCH_TOKENS = 32;
 const IDLE_CACHE_BYTES = 2048 * MB;
 /** A micro-batch may go over `batchTokens` by this much, to end with a whole sequence. */
 export const MICRO_BATCH_STRETCH = 1.25;
-
-export const gigabytes = (bytes: number): string => `${(bytes / 1e9).toFixed(2)} GB`;
 
 /** For one process. LibTorch's CPU build cannot ask a GPU how much memory it has. */
 export function budgetOf(

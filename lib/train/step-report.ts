@@ -67,9 +67,10 @@ export interface RolloutReport extends Judgements {
 export interface StepReport extends RolloutReport, UpdateReport {
   /** From 1. */
   step: number;
-  /** The time that the step took, and the part of it that went on collecting. */
+  /** The time that the step took, and the parts of it that went on collecting and on updating. */
   seconds: number;
   collectSeconds: number;
+  updateSeconds: number;
 }
 
 export function describeJudgements(episodes: readonly Digest[]): Judgements {

@@ -13,6 +13,7 @@ import { withCleanUp } from '../support/concurrency';
 import { loadTask } from '../tasks/load-task';
 import type { Episode } from '../types/episode';
 import { InputError } from '../types/errors';
+import type { Sample } from '../types/tokens';
 import { estimateAdvantages } from './advantages';
 import { checkEpisodes } from './check-episodes';
 import { digest } from './digest';
@@ -37,6 +38,13 @@ type CallOptions = z.input<typeof callOptions>;
 export interface TrainerState {
   steps: number;
   collector: CollectorState;
+}
+
+/** A step's report, and this rank's episodes with what training made of them. */
+export interface Learnt {
+  report: StepReport;
+  episodes: Episode[];
+  tokenAdvantages: ReadonlyMap<Sample, Float64Array>;
 }
 
 const now = (): number => performance.now() / 1000;
@@ -123,7 +131,7 @@ export class Trainer implements AsyncDisposable {
     played: readonly Episode[],
     options: CallOptions,
     onChange?: () => void,
-  ): Promise<{ report: StepReport; episodes: Episode[] }> {
+  ): Promise<Learnt> {
     return this.#alone('step', options, async (signal) => {
       const started = now();
       const settings = this.#settings;
@@ -131,12 +139,14 @@ export class Trainer implements AsyncDisposable {
       if (ranks === ALONE) checkEpisodes(played, settings);
       const buffer = await estimateAdvantages(this.policy, played, settings);
       const when = { step: this.#steps, steps: this.plannedSteps };
-      const learnt = await update(this.policy, buffer, settings, {
+      const updating = now();
+      const updated = await update(this.policy, buffer, settings, {
         ...when,
         ranks,
         signal,
         onChange,
       });
+      const updateSeconds = now() - updating;
 
       const episodes = played.map((episode) => ({
         ...episode,
@@ -145,15 +155,16 @@ export class Trainer implements AsyncDisposable {
       const digests = await ranks.inOrder(episodes.map(digest), (index) => played[index]?.slot);
       const collectSeconds = this.#collectSeconds;
       this.#collectSeconds = 0;
-      const times = { seconds: collectSeconds + now() - started, collectSeconds };
+      const times = { seconds: collectSeconds + now() - started, collectSeconds, updateSeconds };
       return {
         report: {
           step: ++this.#steps,
           ...describeRollout(digests, settings),
-          ...learnt,
+          ...updated,
           ...times,
         },
         episodes,
+        tokenAdvantages: buffer.advantagesBySample(),
       };
     });
   }

@@ -1,13 +1,15 @@
+/** What a run's numbers mean, when they mean trouble. */
+
 import type { StepReport } from '../train/step-report';
 
 interface Symptom {
   /** In a row, before it is worth saying. */
   steps: number;
-  shows(report: StepReport): boolean;
+  shows(report: StepReport, first: StepReport): boolean;
   advice: string;
 }
 
-const SYMPTOMS: readonly Symptom[] = [
+export const SYMPTOMS: readonly Symptom[] = [
   {
     steps: 10,
     shows: ({ rewardRange, flatGroups }) => rewardRange === 0 && flatGroups === undefined,
@@ -25,6 +27,19 @@ const SYMPTOMS: readonly Symptom[] = [
       'Rewards for single turns count only with scoring.episodeReturn=sum.',
   },
   {
+    steps: 5,
+    shows: ({ entropy, successRate = 0 }, first) =>
+      entropy < first.entropy / 10 && successRate < 0.9,
+    advice:
+      'entropy has been under a tenth of its start, so the policy has stopped exploring. Unless the ' +
+      'task is solved, lower optimizer.learningRate, or raise algorithm.entCoef or algorithm.klCoef.',
+  },
+  {
+    steps: 5,
+    shows: ({ cutOff }) => cutOff > 0.5,
+    advice: 'most replies have been cut off. Unless that is meant, raise sampling.maxNewTokens.',
+  },
+  {
     steps: 1,
     shows: ({ endReasons, episodes }) => (endReasons.context ?? 0) > episodes / 2,
     advice:
@@ -39,18 +54,20 @@ const SYMPTOMS: readonly Symptom[] = [
   },
 ];
 
-/** Says what a run's numbers mean, when they mean trouble. */
+/** Speaks up as a run goes on. */
 export class Advisor {
   private readonly streaks = new Map<Symptom, number>();
+  private first?: StepReport;
 
   *on(report: StepReport, isSupervised = false): Generator<string> {
     const { step, skippedUpdates, invalid, firstError } = report;
+    this.first ??= report;
     if (skippedUpdates > 0)
       yield `Step ${step} skipped ${skippedUpdates} updates whose gradient was not finite.`;
     if (invalid > 0)
       yield `In step ${step}, ${invalid} ${invalid === 1 ? 'episode' : 'episodes'} failed. ${firstError}`;
     for (const symptom of isSupervised ? [] : SYMPTOMS) {
-      const streak = symptom.shows(report) ? (this.streaks.get(symptom) ?? 0) + 1 : 0;
+      const streak = symptom.shows(report, this.first) ? (this.streaks.get(symptom) ?? 0) + 1 : 0;
       this.streaks.set(symptom, streak);
       if (streak === symptom.steps)
         yield `${streak > 1 ? `For ${streak} steps` : `In step ${step},`} ${symptom.advice}`;

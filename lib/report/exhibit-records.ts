@@ -1,0 +1,183 @@
+/** Chooses the episodes that the report will show, and records them while their tokens and pictures are at hand. */
+
+import type { Sharp } from 'sharp';
+import { sum } from '../algorithms/statistics';
+import type { Settings } from '../config/schema';
+import { isMachineTask } from '../config/task-schema';
+import type { Ranks } from '../native/ranks';
+import type { Policy } from '../policy/policy';
+import { repeatedTokens, withoutPlaceholderRuns } from '../runs/episode-records';
+import {
+  EXHIBIT_KINDS,
+  type Exhibit,
+  type ExhibitKind,
+  type ExhibitTurn,
+  type Replay,
+} from '../runs/exhibits';
+import { judgeMachine } from '../tasks/machines/judge';
+import { machineOptions } from '../tasks/machines/options';
+import type { Learnt } from '../train/trainer';
+import type { Episode, EpisodeStep } from '../types/episode';
+import type { PromptImage } from '../types/tokens';
+import { replayOf } from './machine-page';
+
+/** Evenly spaced, beside the steps that are powers of two. */
+const STEPS_SHOWN = 16;
+const MOST = { turns: 12, tokens: 8192, characters: 3000, images: 4, imageSide: 224, cohort: 8 };
+const FRAME_SECONDS = 0.08;
+
+export function isExhibited(step: number, steps: number): boolean {
+  return (
+    step === steps ||
+    Number.isInteger(Math.log2(step)) ||
+    step % Math.ceil(steps / STEPS_SHOWN) === 0
+  );
+}
+
+function shortened(text: string, most = MOST.characters): string {
+  if (text.length <= most) return text;
+  return `${text.slice(0, most / 2)}\n[… ${text.length - most} characters …]\n${text.slice(-most / 2)}`;
+}
+
+const rounded = (numbers: ArrayLike<number>): number[] =>
+  Array.from(numbers, (each) => Number(each.toPrecision(3))).slice(0, MOST.tokens);
+
+async function thumbnail({ data, width, height }: PromptImage): Promise<string> {
+  // Loaded here, so that text models do not pay for it.
+  const sharp: (...args: unknown[]) => Sharp = require('sharp');
+  const small = await sharp(data, { raw: { width, height, channels: 3 } })
+    .resize(MOST.imageSide, MOST.imageSide, { fit: 'inside', withoutEnlargement: true })
+    .webp()
+    .toBuffer();
+  return `data:image/webp;base64,${small.toString('base64')}`;
+}
+
+function cohortOf(
+  { credit, anchor }: EpisodeStep,
+  group: readonly Episode[],
+): ExhibitTurn['cohort'] {
+  if (credit?.cluster === undefined) return undefined;
+  const alike = group
+    .flatMap(({ steps }) => steps)
+    .filter((step) => step.credit?.cluster === credit.cluster);
+  return {
+    size: alike.length,
+    anchor: anchor && shortened(anchor, 200),
+    steps: alike.slice(0, MOST.cohort).map(({ sample, credit }) => ({
+      reply: shortened(sample.text, 200),
+      returnToGo: credit?.returnToGo,
+    })),
+  };
+}
+
+async function turnOf(
+  episode: Episode,
+  turn: number,
+  learnt: Learnt,
+  policy: Policy,
+  { algorithm }: Settings,
+): Promise<ExhibitTurn> {
+  const [step, before] = [episode.steps[turn] as EpisodeStep, episode.steps[turn - 1]];
+  const { prompt, sample, reward, invalidAction, credit } = step;
+  const repeated = repeatedTokens(step, before);
+  const images = prompt.images?.slice(repeated > 0 ? before?.prompt.images?.length : 0) ?? [];
+  const advantages = learnt.tokenAdvantages.get(step.sample);
+  return {
+    turn,
+    prompt: shortened(
+      withoutPlaceholderRuns(await policy.decode(prompt.tokens.subarray(repeated))),
+    ),
+    images: await Promise.all(images.slice(-MOST.images).map(thumbnail)),
+    tokens: {
+      text: policy.base.tokenizer.pieces(sample.tokens.subarray(0, MOST.tokens)),
+      logProbs: rounded(sample.logProbs),
+      advantages: advantages && rounded(advantages),
+      values: algorithm.name === 'ppo' ? rounded(sample.values) : undefined,
+    },
+    reward,
+    cutOff: sample.stopReason === 'length',
+    invalidAction: invalidAction || undefined,
+    ...credit,
+    cohort: cohortOf(
+      step,
+      learnt.episodes.filter(({ group }) => group === episode.group),
+    ),
+  };
+}
+
+/** A reward that failed may have failed in the simulation, which is then not tried here. */
+async function machineOf(
+  { steps, error }: Episode,
+  { task }: Settings,
+): Promise<Replay | undefined> {
+  const entry = task?.reward?.find(({ use }) => isMachineTask(use));
+  const reply = steps.at(-1)?.sample.text;
+  if (!entry || !reply || error) return undefined;
+  const options = machineOptions({ ...entry.options, task: entry.use });
+  const { fileValid, valid } = await judgeMachine(reply, options);
+  return fileValid ? replayOf(reply, valid, options, FRAME_SECONDS) : undefined;
+}
+
+const returnOf = ({ outcome, steps }: Episode): number =>
+  outcome?.reward ?? sum(steps.map(({ reward }) => reward));
+
+/** All ranks call it, and each gets all exhibits. */
+export async function exhibitsOf(
+  learnt: Learnt,
+  policy: Policy,
+  settings: Settings,
+  ranks: Ranks,
+): Promise<Exhibit[]> {
+  const { episodes } = learnt;
+  const all = await ranks.inOrder(
+    episodes.map((episode, index) => ({
+      rank: ranks.rank,
+      index,
+      reward: returnOf(episode),
+      failed: episode.error !== undefined,
+      ended: episode.outcome !== undefined,
+    })),
+    (index) => episodes[index]?.slot,
+  );
+  // A part of an episode has only a part of its return.
+  const whole = all.some(({ ended }) => ended) ? all.filter(({ ended }) => ended) : all;
+  const ranked = whole.filter(({ failed }) => !failed).sort((a, b) => b.reward - a.reward);
+  const chosen: Record<ExhibitKind, (typeof all)[0] | undefined> = {
+    best: ranked[0],
+    median: ranked[Math.floor(ranked.length / 2)],
+    worst: ranked.at(-1),
+    failed: all.find(({ failed }) => failed),
+  };
+
+  const own = all.filter(
+    (each) => each.rank === ranks.rank && Object.values(chosen).includes(each),
+  );
+  const exhibits = own.map(async (each): Promise<Exhibit> => {
+    const episode = episodes[each.index] as Episode;
+    const { steps, row, outcome, endReason, result, scores, error, dropped } = episode;
+    const shown = [...steps.keys()].filter(
+      (turn) => Math.min(turn, steps.length - 1 - turn) < MOST.turns / 2,
+    );
+    return {
+      step: learnt.report.step,
+      kinds: EXHIBIT_KINDS.filter((kind) => chosen[kind] === each),
+      source: row?.place,
+      reward: each.reward,
+      success: outcome?.success,
+      endReason,
+      reason: result?.reason ? shortened(result.reason) : undefined,
+      scores,
+      error: error && shortened(error),
+      dropped,
+      turnCount: steps.length,
+      turns: await Promise.all(
+        shown.map((turn) => turnOf(episode, turn, learnt, policy, settings)),
+      ),
+      replay: await machineOf(episode, settings),
+    };
+  });
+  return ranks.inOrder(
+    await Promise.all(exhibits),
+    (index) => episodes[own[index]?.index ?? 0]?.slot,
+  );
+}

@@ -1,0 +1,49 @@
+/** The plain sentences at the head of the report. */
+
+import { sum } from '../algorithms/statistics';
+import { type Html, html } from './html';
+import type { LoggedRun } from './logged-runs';
+import { SYMPTOMS } from './symptoms';
+
+/** The last fifth of a run says how it is doing, but never fewer steps than this. */
+const LEAST_RECENT_STEPS = 5;
+
+export function findingsOf({
+  metrics,
+  algorithm,
+}: Pick<LoggedRun, 'metrics' | 'algorithm'>): string[] {
+  const [first] = metrics;
+  if (!first) return [];
+  const recent = metrics.slice(-Math.max(LEAST_RECENT_STEPS, Math.ceil(metrics.length / 5)));
+  const symptoms = (algorithm === 'sft' ? [] : SYMPTOMS).flatMap(({ shows, advice }) => {
+    const count = recent.filter((report) => shows(report, first)).length;
+    return count > recent.length / 2
+      ? `In ${count} of the last ${recent.length} steps, ${advice}`
+      : [];
+  });
+  const failed = sum(metrics.map(({ invalid }) => invalid));
+  const firstFailure = metrics.find(({ invalid }) => invalid > 0);
+  const skipped = sum(metrics.map(({ skippedUpdates }) => skippedUpdates));
+  return [
+    ...(firstFailure
+      ? [
+          `A reward or the environment failed in ${failed} of the episodes, first in step ${firstFailure.step}: ${firstFailure.firstError}`,
+        ]
+      : []),
+    ...(skipped > 0
+      ? [`The gradient was not finite in ${skipped} of the updates, which were skipped.`]
+      : []),
+    ...symptoms,
+  ];
+}
+
+export function findingsSection(runs: readonly LoggedRun[]): Html {
+  const items = runs.flatMap((run) =>
+    findingsOf(run).map(
+      (finding) =>
+        html`<li>${runs.length > 1 && html`<b>${run.name}${run.stage && `, ${run.stage}`}:</b> `}${finding}`,
+    ),
+  );
+  const fine = html`<li class="fine">No sign of flat groups, collapsed entropy, replies cut off or failing rewards.`;
+  return html`<ul class="findings">${items.length > 0 ? items : fine}</ul>`;
+}

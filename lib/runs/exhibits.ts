@@ -1,0 +1,67 @@
+/** The lines of exhibits.jsonl: a few episodes of a few steps, in the detail that the report shows. */
+
+import type { Credit, EndReason } from '../types/episode';
+
+export const EXHIBIT_KINDS = ['best', 'median', 'worst', 'failed'] as const;
+
+export type ExhibitKind = (typeof EXHIBIT_KINDS)[number];
+
+/** One entry for each sampled token. A token that ends inside a character has no text. */
+export interface TokenColumns {
+  text: string[];
+  logProbs: number[];
+  /** Absent if the turn was not trained on. */
+  advantages?: number[];
+  /** PPO's. */
+  values?: number[];
+}
+
+export interface ExhibitTurn extends Partial<Credit> {
+  /** From 0. */
+  turn: number;
+  /** What is new since the last reply. The middle of a long one is left out. */
+  prompt: string;
+  /** Small copies, as data URLs. */
+  images: string[];
+  tokens: TokenColumns;
+  reward: number;
+  cutOff: boolean;
+  invalidAction?: boolean;
+  /** The steps of the turn's GiGPO cluster: how many, and the first few. */
+  cohort?: { size: number; anchor?: string; steps: { reply: string; returnToGo?: number }[] };
+}
+
+export type Point = [number, number, number];
+
+/** A machine's run. */
+export interface Replay {
+  frameSeconds: number;
+  /** Each a list of flat faces about the body's centre. */
+  bodies: { hue: number; faces: Point[][] }[];
+  /** For each frame and body: x, y and z, then a quaternion. */
+  frames: number[][][];
+  /** From a point of one body to a point of another. */
+  links: [body: number, point: Point][][];
+  walls: Point[][];
+  /** The body that the camera keeps in view beside the first. */
+  followed: number;
+}
+
+export interface Exhibit {
+  step: number;
+  /** What it is among the step's episodes. */
+  kinds: ExhibitKind[];
+  source?: string;
+  reward: number;
+  success?: boolean;
+  /** Absent if the episode goes on after the update. */
+  endReason?: EndReason;
+  reason?: string;
+  scores?: Record<string, number>;
+  error?: string;
+  dropped?: 'invalid' | 'flat';
+  /** How many it had, of which `turns` may be only the first and the last few. */
+  turnCount: number;
+  turns: ExhibitTurn[];
+  replay?: Replay;
+}

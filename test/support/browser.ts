@@ -1,0 +1,21 @@
+import { pathToFileURL } from 'node:url';
+import { chromium } from 'playwright-core';
+
+export const launch = () =>
+  chromium.launch({ executablePath: process.env.CHROMIUM ?? '/usr/bin/chromium' });
+
+/** `faults` gathers the page's errors, and its requests for anything but itself. */
+export async function open(browser, file: string, options = {}) {
+  const page = await browser.newPage(options);
+  const address = pathToFileURL(file).href;
+  const faults: string[] = [];
+  page.on('console', (message) => faults.push(message.text()));
+  page.on('pageerror', (error) => faults.push(error.message));
+  page.on(
+    'request',
+    (request) =>
+      request.url() === address || request.url().startsWith('data:') || faults.push(request.url()),
+  );
+  await page.goto(address);
+  return { page, faults };
+}
