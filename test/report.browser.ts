@@ -92,7 +92,7 @@ t.test("pictures and GiGPO's clusters are shown, on a narrow screen too", async 
   const out = await trained({
     ...TINY_RUN,
     model: fixture('qwen2-vl'),
-    task: { env: 'numberline', options: { render: 'image' } },
+    task: { env: 'numberline', options: { observation: 'image' } },
     algorithm,
     steps: 1,
   });
