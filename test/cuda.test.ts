@@ -1,6 +1,7 @@
 import t from 'tap';
 import { describeGpus } from '../lib/cli/doctor';
 import { root } from './support';
+import { JITI } from './support/jiti';
 
 // The fixtures' tests again, with the CPU taking a GPU's branches and running its kernels' source.
 for (const [file, tests] of [
@@ -9,7 +10,7 @@ for (const [file, tests] of [
   ['cold-start-weights', /gradient of OFT|bitsandbytes/],
   ['algorithms', /GAE/],
 ] as const) {
-  t.spawn(process.execPath, [...process.execArgv, `test/${file}.test.ts`], {
+  t.spawn(process.execPath, [JITI, `test/${file}.test.ts`], {
     cwd: root,
     env: {
       ...process.env,

@@ -3,6 +3,7 @@ import fs from 'node:fs';
 import path from 'node:path';
 import t from 'tap';
 import { fixture, folderWith, near, readJson, root, runScript, TINY_RUN } from './support';
+import { JITI } from './support/jiti';
 
 const EXPORTS =
   'InputError,Policy,Trainer,alignStepRewards,defineReward,evaluate,exportModel,gae,gigpoAdvantages,groupAdvantages,passAtK,stepData,train\n';
@@ -90,9 +91,8 @@ t.test(
 );
 
 t.test('a failed install says what is missing and what mends it', async (t) => {
-  const jiti = path.join(root, 'node_modules/.bin/jiti');
   const install = (env) =>
-    spawnSync(process.execPath, [jiti, 'scripts/build-native.ts'], {
+    spawnSync(process.execPath, [JITI, 'scripts/build-native.ts'], {
       cwd: root,
       encoding: 'utf8',
       env: { ...process.env, ...env },

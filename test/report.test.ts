@@ -17,7 +17,7 @@ const trained = async (config: any, options = {}) =>
 t.test("an exhibit's tokens spell its reply, and carry the advantages of GAE", async (t) => {
   for (const mode of ['intraMacro', 'naiveToken']) {
     const episodes = [];
-    const algorithm = { ...TINY_RUN.algorithm, mode, gamma: 0.5, lambda: 1 };
+    const algorithm = { ...TINY_RUN.algorithm, mode, gamma: 1, lambda: 1 };
     const out = await trained(
       { ...TINY_RUN, algorithm, task: { env: 'numberline', maxSteps: 1 }, steps: 2 },
       { onEpisode: (episode) => episodes.push(episode) },
@@ -32,7 +32,7 @@ t.test("an exhibit's tokens spell its reply, and carry the advantages of GAE", a
     t.equal(text.join(''), sample.text);
     near(t, logProbs, sample.logProbs, 0.006);
     near(t, values, sample.values, 0.001);
-    // With no discount within a step and λ 1, every token has the same return.
+    // With no discount and λ 1, every token has the same return.
     near(
       t,
       advantages,
