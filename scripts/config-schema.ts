@@ -33,7 +33,8 @@ export const METHODS = {
 };
 
 export function configJsonSchema(): Schema {
-  const keys = keysOf(convert(sections));
+  const { definitions, ...converted } = convert(sections);
+  const keys = keysOf(converted);
   const { stages, seeds } = keysOf(convert(planSchema));
   const reward: Schema[] = [{ type: 'string' }, convert(rewardEntry)];
   const task = keysOf(keys.task);
@@ -56,6 +57,7 @@ export function configJsonSchema(): Schema {
       seeds: seeds as Schema,
     },
     additionalProperties: false,
+    definitions,
   };
 }
 

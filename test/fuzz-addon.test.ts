@@ -60,7 +60,7 @@ async function attempt(target: any, method: string, args: Record<string, unknown
   try {
     const result = await call();
     outcomes.worked++;
-    return result ?? true;
+    return { result };
   } catch (error) {
     if (!(error instanceof Error) || !error.message) throw error;
     outcomes[error instanceof TypeError ? 'misshapen' : 'refused']++;
@@ -235,7 +235,7 @@ t.test('every method of the engine is among those calls', async (t) => {
   const methods = Object.getOwnPropertyNames(addon().Engine.prototype);
   t.strictSame(
     methods.sort(),
-    [...Object.keys(await soundCalls('llama')), 'constructor', 'dispose'].sort(),
+    [...Object.keys(await soundCalls('llama')), 'constructor', 'dispose', 'sumGradients'].sort(),
   );
 });
 
@@ -279,4 +279,5 @@ t.test('calls that overlap, come in any order or have no engine under them', asy
   for (const receiver of [undefined, {}, addon(), Object.create(policy.engine)])
     t.throws(() => policy.engine.forward.call(receiver), TypeError);
   t.throws(() => (addon().Engine as any)(), TypeError);
+  await t.rejects(policy.engine.sumGradients(), /no other ranks/);
 });

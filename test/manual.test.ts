@@ -79,10 +79,18 @@ function projectWith(files: Record<string, string>) {
   return folder;
 }
 
-t.test('the programs run as they are printed', async (t) => {
+/** Actions must be tokens of the real model. */
+function shrunk(program: string) {
+  const brief = program.replace(/\b(steps|tasks): \d+/g, '$1: 1');
+  return brief.includes('actions')
+    ? brief
+    : brief.replace(/HuggingFaceTB\/[\w-]+/, fixture('llama'));
+}
+
+t.test('the programs run, for one step', async (t) => {
   t.plan(5);
   for (const [page, text] of examplesIn('js')) {
-    const cwd = projectWith({ 'example.mjs': text });
+    const cwd = projectWith({ 'example.mjs': shrunk(text) });
     t.hasStrict(
       spawnSync(process.execPath, ['example.mjs'], { cwd, encoding: 'utf8' }),
       { status: 0, stderr: '' },

@@ -43,7 +43,12 @@ const PPO = { ...TINY_RUN, ...COMMON };
 const GRPO = { ...TINY_GRPO, ...COMMON, task: rewarded('varied') };
 const RUNS: Record<string, any> = {
   grpo: GRPO,
-  'a rank with no group': { ...GRPO, tasksPerStep: 1, evaluation: { tasks: 1 } },
+  'a rank with no group': {
+    ...GRPO,
+    algorithm: { ...GRPO.algorithm, groupSize: 12 },
+    tasksPerStep: 1,
+    evaluation: { tasks: 1 },
+  },
   'a rank whose group is flat': {
     ...GRPO,
     task: rewarded('some-flat', rowsOf(2)),

@@ -157,7 +157,7 @@ t.test('runs are pooled only if they differ in nothing but their seeds', async (
   t.strictSame(sizes(one, one), [1]);
 
   const stages = { z: {}, a: {}, last: {} };
-  const staged = readRuns([await run({ seeds: [1, 2], stages })]);
+  const staged = readRuns([path.dirname(await run({ seeds: [1, 2], stages }))]);
   t.strictSame(
     staged.map(({ stage }) => stage),
     ['z', 'a', undefined, 'z', 'a', undefined],

@@ -34,18 +34,21 @@ t.test('a run folder holds all that is needed to evaluate and to repeat the run'
     onStep: (report) => reports.push(report),
   });
   const at = (name: string) => path.join(result.out, name);
-  t.strictSame(fs.readdirSync(result.out).map((name) => name.replace(/\d+/, '*')), [
-    'adapter',
-    'checkpoints',
-    'config.yaml',
-    'episodes.jsonl',
-    'evaluations.jsonl',
-    'events.out.tfevents.*.thoughtloop',
-    'exhibits.jsonl',
-    'metrics.jsonl',
-    'report.html',
-    'run.json',
-  ]);
+  t.strictSame(
+    fs.readdirSync(result.out).map((name) => name.replace(/\d+/, '*')),
+    [
+      'adapter',
+      'checkpoints',
+      'config.yaml',
+      'episodes.jsonl',
+      'evaluations.jsonl',
+      'events.out.tfevents.*.thoughtloop',
+      'exhibits.jsonl',
+      'metrics.jsonl',
+      'report.html',
+      'run.json',
+    ],
+  );
 
   const metrics = readLines(at('metrics.jsonl'));
   t.strictSame(metrics, JSON.parse(JSON.stringify(reports)));

@@ -208,7 +208,7 @@ export const sections = z.strictObject({
   memoryBudget: bytes
     .optional()
     .describe(
-      "Such as `12GB`: see [memory](architecture.md#one-memory-budget). By default 80% of the machine's",
+      "Such as `12GB`: see [memory](memory.md#one-budget). By default 80% of the machine's",
     ),
   tasksPerStep: count(65_536)
     .default(16)

@@ -31,10 +31,21 @@ export function readBytes(file: string, position: number, length: number): Buffe
   }
 }
 
+function tileExactly(spans: [number, number][], bytes: number): boolean {
+  const sorted = spans.toSorted((a, b) => a[0] - b[0] || a[1] - b[1]);
+  const ends = [0, ...sorted.map(([, last]) => last)];
+  return (
+    ends.at(-1) === bytes &&
+    sorted.every(([first, last], index) => first === ends[index] && first <= last)
+  );
+}
+
 export function readTensorTable(file: string): StoredTensor[] {
   const damaged = (fault: string): InputError =>
     new InputError(`${file} ${fault}. Delete it, then copy or download it again.`);
-  const fileBytes = fs.statSync(file).size;
+  const stats = fs.statSync(file);
+  if (!stats.isFile()) throw damaged('is not a file');
+  const fileBytes = stats.size;
   const start = readBytes(file, 0, 64);
   if (start.includes('git-lfs')) {
     throw new InputError(`${file} is a Git LFS pointer, not the weights. Run \`git lfs pull\`.`);
@@ -50,7 +61,8 @@ export function readTensorTable(file: string): StoredTensor[] {
   } catch {
     throw damaged('has a header that is not JSON');
   }
-  return Object.entries(validate(headerSchema, header, file)).map(([name, entry]) => {
+  const entries = Object.entries(validate(headerSchema, header, file));
+  const table = entries.map(([name, entry]) => {
     const {
       dtype,
       shape,
@@ -68,6 +80,15 @@ export function readTensorTable(file: string): StoredTensor[] {
     }
     return { name, file, dtype, shape, offset: dataStart + first };
   });
+  // Otherwise a header of the wrong length would shift every number.
+  if (
+    !tileExactly(
+      entries.map(([, entry]) => entry.data_offsets),
+      fileBytes - dataStart,
+    )
+  )
+    throw damaged('has tensors that overlap, or bytes that belong to none');
+  return table;
 }
 
 /** One file, or the shards that an index lists. */

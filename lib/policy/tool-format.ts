@@ -72,7 +72,7 @@ function asCall(value: unknown): ToolCall['function'] | undefined {
  * but a call's JSON. A tag that holds anything else gives a call with no name.
  */
 export function parseToolCalls(reply: string): { content: string; calls: ToolCall['function'][] } {
-  const bare = tryParseJson(reply.replace('<|python_tag|>', ''));
+  const bare = tryParseJson(reply.replace(/^\s*<\|python_tag\|>/, ''));
   const whole = isRecord(bare) && (bare.arguments ?? bare.parameters) ? asCall(bare) : undefined;
   if (whole) return { content: '', calls: [whole] };
 

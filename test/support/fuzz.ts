@@ -45,7 +45,7 @@ const isPlain = (value: any) =>
   Array.isArray(value) || (value && Object.getPrototypeOf(value) === Object.prototype);
 
 function cloned(value: any) {
-  if (isTyped(value))
+  if (isTyped(value) && value.length > 0)
     return (value.constructor === Buffer ? Uint8Array : (value.constructor as any)).from(value);
   if (!isPlain(value)) return value;
   if (Array.isArray(value)) return value.map(cloned);

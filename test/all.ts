@@ -1,0 +1,18 @@
+// Runs the named test files, or all. jiti caches what it compiles, and so starts each seconds sooner than tap's own loader.
+
+import fs from 'node:fs';
+import path from 'node:path';
+import t from 'tap';
+import { JITI } from './support/jiti';
+
+const SECONDS_FOR_A_FILE = 900;
+const named = process.argv.slice(2);
+const all = fs
+  .readdirSync(__dirname)
+  .filter((name) => name.endsWith('.test.ts'))
+  .map((name) => path.join('test', name));
+
+t.setTimeout(0);
+process.env.TAP_TIMEOUT = String(SECONDS_FOR_A_FILE);
+for (const file of named.length > 0 ? named : all)
+  t.spawn(process.execPath, [JITI, file], { timeout: 1000 * SECONDS_FOR_A_FILE }, file);

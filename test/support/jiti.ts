@@ -1,0 +1,3 @@
+import path from 'node:path';
+
+export const JITI = path.resolve(__dirname, '../../node_modules/.bin/jiti');
