@@ -29,7 +29,8 @@ Napi::Value describe(const Napi::CallbackInfo& info) {
 Napi::Value run_gae(const Napi::CallbackInfo& info) {
   return queue_of(info.Env())
       ->submit(info.Env(), [input = read_gae_input({info[0], "steps"}),
-                            settings = read_gae_settings({info[1], "settings"}), device = read_device({info[2], "device"})] {
+                            settings = read_gae_settings({info[1], "settings"}),
+                            device = read_device({info[2], "device"})] {
         return later(gae(input, settings, device));
       });
 }

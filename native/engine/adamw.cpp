@@ -53,7 +53,8 @@ void AdamW::step(const Parameters& parameters, double norm, const AdamWSettings&
   const double clip = s.max_grad_norm / (norm + 1e-6), decay = 1 - s.learning_rate * s.weight_decay;
   const double spread_correction = std::sqrt(1 - std::pow(s.beta2, steps));
   const double step_size = s.learning_rate / (1 - std::pow(s.beta1, steps));
-  if (const auto stream = cuda_stream(parameters.values.device()); stream && mean_->is_eight_bit()) {
+  if (const auto stream = cuda_stream(parameters.values.device());
+      stream && mean_->is_eight_bit()) {
     cuda::launch(cuda::EightBitAdamW{.values = parameters.values.data_ptr<float>(),
                                      .grads = parameters.grads.data_ptr<float>(),
                                      .count = count,
@@ -78,8 +79,7 @@ void AdamW::step(const Parameters& parameters, double norm, const AdamWSettings&
     const auto mean = mean_->read(first, size).lerp_(grads, 1 - s.beta1);
     const auto mean_square =
         mean_square_->read(first, size).mul_(s.beta2).addcmul_(grads, grads, 1 - s.beta2);
-    const auto spread =
-        mean_square.sqrt().div_(spread_correction).add_(s.eps);
+    const auto spread = mean_square.sqrt().div_(spread_correction).add_(s.eps);
     values.addcdiv_(mean, spread, -step_size);
     mean_->write(first, mean);
     mean_square_->write(first, mean_square);

@@ -46,20 +46,16 @@ Roster& Roster::start(Meeting meeting) {
   auto* const roster = new Roster(std::move(meeting));
   std::thread([roster] {
     const Meeting& at = roster->meeting_;
-    const auto lost = [&](const std::string& cause) {
-      roster->fail(c10::str(
-          roster->complete_ ? "Rank 0 has died or cannot be reached" : "The ranks could not meet",
-          " at ", at.host, ":", at.port, " (", cause.substr(0, cause.find('\n')), ")."));
-    };
     try {
       roster->store_ = roster->connect(at.hosts_store, at.time_to_arrive);
       const auto impatient = roster->connect(false, at.longest_silence);
       roster->call_roll(*impatient);
       roster->keep_watch(*impatient);
     } catch (const std::exception& error) {
-      lost(error.what());
+      roster->lose_store(error.what());
     }
   }).detach();
+  std::thread(&Roster::watch_store, roster).detach();
   return *roster;
 }
 
@@ -113,7 +109,24 @@ void Roster::keep_watch(c10d::Store& store) {
   exchange_news(store);
 }
 
+// A call to a store whose host is frozen or cut off never returns, whatever its timeout.
+void Roster::watch_store() {
+  for (int64_t seen = 0, missed = 0; !fault(); std::this_thread::sleep_for(kBeat)) {
+    const int64_t exchanges = exchanges_;
+    missed = exchanges > 0 && exchanges == std::exchange(seen, exchanges) ? missed + 1 : 0;
+    if (missed * kBeat >= meeting_.longest_silence)
+      lose_store(c10::str("silent for ", meeting_.longest_silence.count() / 1000, " s"));
+  }
+}
+
+void Roster::lose_store(const std::string& cause) {
+  fail(c10::str(complete_ ? "Rank 0 has died or cannot be reached" : "The ranks could not meet",
+                " at ", meeting_.host, ":", meeting_.port, " (", cause.substr(0, cause.find('\n')),
+                ")."));
+}
+
 void Roster::exchange_news(c10d::Store& store) {
+  ++exchanges_;
   if (store.add("stop", stop_) > 0) stop_ = true;
   if (const auto own = fault()) {
     store.compareSet("fault", "", *own);

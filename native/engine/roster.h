@@ -31,7 +31,7 @@ struct Meeting {
   std::chrono::milliseconds longest_silence;
 };
 
-// Knows which ranks have come and whether they still live, through c10d's store. It has a thread of
+// Knows which ranks have come and whether they still live, through c10d's store. It has threads of
 // its own, so that a busy rank is not taken for a dead one. Any thread may call it.
 class Roster {
  public:
@@ -58,6 +58,8 @@ class Roster {
   c10::intrusive_ptr<c10d::Store> connect(bool hosts, std::chrono::milliseconds timeout) const;
   void call_roll(c10d::Store& store);
   void keep_watch(c10d::Store& store);
+  void watch_store();
+  void lose_store(const std::string& cause);
   void exchange_news(c10d::Store& store);
 
   Meeting meeting_;
@@ -65,6 +67,7 @@ class Roster {
   c10::intrusive_ptr<c10d::Store> store_;
   std::atomic<bool> complete_{false};
   std::atomic<bool> stop_{false};
+  std::atomic<int64_t> exchanges_{0};
   std::mutex mutex_;
   std::optional<std::string> fault_;
 };

@@ -7,8 +7,9 @@
 namespace thoughtloop {
 
 struct Attended {
-  at::Tensor output;    // [rows, heads * head_dim]
-  at::Tensor log_sums;  // [rows, heads]: ln of each softmax denominator, for the CPU's backward pass.
+  at::Tensor output;  // [rows, heads * head_dim]
+  at::Tensor
+      log_sums;  // [rows, heads]: ln of each softmax denominator, for the CPU's backward pass.
 };
 
 // The rows' own keys and values must have been stored.

@@ -33,8 +33,8 @@ GaeOutput gae_by_cuda(const GaeInput& input, const std::vector<int64_t>& token_e
   const DeviceArray<double> rewards(input.rewards, device), bootstraps(input.bootstraps, device),
       values(input.values, device), advantages(values.size(), device),
       returns(values.size(), device);
-  const GaeArrays arrays{ends_of_tokens.data(), rewards.data(), ends.data(), bootstraps.data(),
-                         values.data(), advantages.data(), returns.data()};
+  const GaeArrays arrays{ends_of_tokens.data(), rewards.data(),    ends.data(),   bootstraps.data(),
+                         values.data(),         advantages.data(), returns.data()};
   cuda::launch(cuda::Gae{arrays, settings, ends.size()}, stream);
   return {advantages.download(), returns.download()};
 }
@@ -51,8 +51,9 @@ GaeOutput gae(const GaeInput& input, const GaeSettings& settings, at::Device dev
   }
   GaeOutput output{std::vector<double>(input.values.size()),
                    std::vector<double>(input.values.size())};
-  const GaeArrays arrays{token_ends.data(), input.rewards.data(), input.ends.data(), input.bootstraps.data(),
-                         input.values.data(), output.advantages.data(), output.returns.data()};
+  const GaeArrays arrays{token_ends.data(),       input.rewards.data(), input.ends.data(),
+                         input.bootstraps.data(), input.values.data(),  output.advantages.data(),
+                         output.returns.data()};
   at::parallel_for(0, std::ssize(token_ends), 1024, [&](int64_t first, int64_t last) {
     for (int64_t step = first; step < last; ++step) walk_episode(arrays, settings, step);
   });

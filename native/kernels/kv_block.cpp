@@ -29,9 +29,10 @@ void store_by_cuda(const AttentionLayout& layout, int64_t layer, const at::Tenso
     }
     writes.emplace(slots, keys.device());
   }
-  cuda::launch(cuda::KvStore{layout.writes[0].block->layer(layer), writes->data(), writes->size(),
-                             Rows(keys).first, keys.stride(0), Rows(values).first, values.stride(0)},
-               stream);
+  cuda::launch(
+      cuda::KvStore{layout.writes[0].block->layer(layer), writes->data(), writes->size(),
+                    Rows(keys).first, keys.stride(0), Rows(values).first, values.stride(0)},
+      stream);
 }
 
 }  // namespace

@@ -73,7 +73,7 @@ struct AttentionLayout {
   std::vector<int32_t> depths;  // Per row.
   std::vector<Span> spans;      // In order of `start`.
   std::vector<KvRange> writes;  // Where the rows' own keys and values go, in row order.
-  bool is_sampling = false;     // Then the blocks are many and partly filled, and have no gradients.
+  bool is_sampling = false;  // Then the blocks are many and partly filled, and have no gradients.
   mutable Uploaded uploaded;
 };
 

@@ -36,15 +36,16 @@ TokenScores score(const at::Tensor& logits, const at::Tensor& tokens, float temp
   const int64_t* drawn = tokens.const_data_ptr<int64_t>();
   if (stream) {
     const bool with_entropy = entropy_slopes.defined();
-    cuda::launch(cuda::Scoring{.logits = cuda_logits(logits),
-                               .tokens = drawn,
-                               .temperature = temperature,
-                               .log_probs = log_probs.first,
-                               .entropies = entropies.first,
-                               .with_slopes = with_slopes,
-                               .entropy_slopes = with_entropy ? Rows(entropy_slopes).first : nullptr,
-                               .entropy_slope_stride = with_entropy ? entropy_slopes.stride(0) : 0},
-                 *stream);
+    cuda::launch(
+        cuda::Scoring{.logits = cuda_logits(logits),
+                      .tokens = drawn,
+                      .temperature = temperature,
+                      .log_probs = log_probs.first,
+                      .entropies = entropies.first,
+                      .with_slopes = with_slopes,
+                      .entropy_slopes = with_entropy ? Rows(entropy_slopes).first : nullptr,
+                      .entropy_slope_stride = with_entropy ? entropy_slopes.stride(0) : 0},
+        *stream);
     return scores;
   }
   parallel_rows(logits, [&](int64_t row) {

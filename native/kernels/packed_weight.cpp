@@ -116,17 +116,18 @@ at::Tensor PackedWeight::plain(int64_t first_output, int64_t count) const {
   if (!scales_.defined()) return part;
   if (const auto stream = cuda_stream(data_.device())) {
     auto weights = allocate({count, inputs_}, data_.device(), dtype_);
-    cuda::launch(cuda::Dequantising{.codes = static_cast<const uint8_t*>(part.const_data_ptr()),
-                                    .row_bytes = part.size(1),
-                                    .codebook = codebook_.defined() ? Rows(codebook_).first : nullptr,
-                                    .scales = Rows(scales_)[first_output],
-                                    .scale_runs = scales_.size(1),
-                                    .scale_shift = static_cast<int>(scale_shift_),
-                                    .outputs = count,
-                                    .inputs = static_cast<int>(inputs_),
-                                    .weights = weights.data_ptr(),
-                                    .to_bf16 = dtype_ == at::kBFloat16},
-                 *stream);
+    cuda::launch(
+        cuda::Dequantising{.codes = static_cast<const uint8_t*>(part.const_data_ptr()),
+                           .row_bytes = part.size(1),
+                           .codebook = codebook_.defined() ? Rows(codebook_).first : nullptr,
+                           .scales = Rows(scales_)[first_output],
+                           .scale_runs = scales_.size(1),
+                           .scale_shift = static_cast<int>(scale_shift_),
+                           .outputs = count,
+                           .inputs = static_cast<int>(inputs_),
+                           .weights = weights.data_ptr(),
+                           .to_bf16 = dtype_ == at::kBFloat16},
+        *stream);
     return weights;
   }
   const Quantised quantised{codebook_.defined() ? split_nibbles(part, inputs_) : part,

@@ -46,7 +46,8 @@ std::vector<DrawnToken> draw_by_cuda(const at::Tensor& logits, std::span<const D
   const DeviceArray<Draw> asked(draws, logits.device());
   const DeviceArray<float> probs(logits.numel(), logits.device());
   const DeviceArray<DrawnToken> drawn(asked.size(), logits.device());
-  cuda::launch(cuda::Sampling{cuda_logits(logits), asked.data(), probs.data(), drawn.data()}, stream);
+  cuda::launch(cuda::Sampling{cuda_logits(logits), asked.data(), probs.data(), drawn.data()},
+               stream);
   return drawn.download();
 }
 

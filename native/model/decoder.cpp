@@ -75,8 +75,7 @@ at::Tensor Decoder::backward(const Batch& batch, const Adapter& adapter, Decoder
     }
     grad = layers_[layer].backward(grad, inputs, kept, made);
     tape.layers.pop_back();
-    if (layer < std::ssize(feature_grads))
-      feature_grads[layer] = select_rows(grad, rows);
+    if (layer < std::ssize(feature_grads)) feature_grads[layer] = select_rows(grad, rows);
   }
   return levels == 0 ? at::Tensor{} : at::stack(feature_grads);
 }

@@ -67,7 +67,8 @@ at::Tensor Oft::Rotation::from(const at::Tensor& upper) const {
   const auto q = half - half.mT(), identity = at::eye(size, upper.options());
   if (!series) {
     // I + Q is never singular, and the check that it is not would wait for a GPU in each module.
-    return std::get<0>(at::linalg_solve_ex(identity + q, identity - q, /*left=*/false)).expand_as(blocks);
+    return std::get<0>(at::linalg_solve_ex(identity + q, identity - q, /*left=*/false))
+        .expand_as(blocks);
   }
   // By Horner's rule.
   auto sum = q * (series->empty() ? 0 : series->back());

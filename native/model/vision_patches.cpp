@@ -35,7 +35,8 @@ at::Tensor learned_positions(const at::Tensor& table, Extent grid, const VisionC
   const auto buckets = [&](int64_t count) {
     const double step = 1.0 / static_cast<double>(c.position_side);
     const auto fractions = at::arange(count, at::kFloat) * (1.0F / static_cast<float>(count));
-    return upload(at::bucketize(fractions, at::arange(step, 1.0, step), false, true), table.device());
+    return upload(at::bucketize(fractions, at::arange(step, 1.0, step), false, true),
+                  table.device());
   };
   return in_merge_order(square.index_select(0, buckets(rows)).index_select(1, buckets(columns)),
                         c.merge);
@@ -52,8 +53,8 @@ at::Tensor rotary_angles(Extent grid, const VisionConfig& c) {
 }
 
 std::vector<at::Tensor> attention_windows(Extent grid, const VisionConfig& c, at::Device device) {
-  const auto patches =
-      at::arange(grid.height * grid.width * c.merge * c.merge, at::device(device)).view({grid.height, grid.width, -1});
+  const auto patches = at::arange(grid.height * grid.width * c.merge * c.merge, at::device(device))
+                           .view({grid.height, grid.width, -1});
   std::vector<at::Tensor> windows;
   for (const auto& band : patches.split(c.window, 0)) {
     for (const auto& window : band.split(c.window, 1)) windows.push_back(window.flatten());

@@ -17,6 +17,7 @@ at::Tensor learned_positions(const at::Tensor& table, Extent grid, const VisionC
 at::Tensor rotary_angles(Extent grid, const VisionConfig& config);
 
 // The patches of each attention window.
-std::vector<at::Tensor> attention_windows(Extent grid, const VisionConfig& config, at::Device device);
+std::vector<at::Tensor> attention_windows(Extent grid, const VisionConfig& config,
+                                          at::Device device);
 
 }  // namespace thoughtloop

@@ -15,7 +15,8 @@ double milliseconds(const Workload& workload) {
   for (int round = 0; round < (test_device.is_cpu() ? 4 : 22); ++round) {
     const auto start = std::chrono::steady_clock::now();
     run();
-    if (test_device.is_cuda()) at::accelerator::synchronizeDevice(at::accelerator::getDeviceIndex());
+    if (test_device.is_cuda())
+      at::accelerator::synchronizeDevice(at::accelerator::getDeviceIndex());
     const std::chrono::duration<double, std::milli> time = std::chrono::steady_clock::now() - start;
     if (round > 0) times.push_back(time.count());
   }

@@ -27,7 +27,8 @@ Calls calls_of(const Work& work) {
     calls.names += name + " ";
     if (depth++ > 0) return nullptr;
     ++calls.direct;
-    const bool moves = name == "aten::to" && std::ranges::any_of(call.inputs(), &c10::IValue::isDevice);
+    const bool moves =
+        name == "aten::to" && std::ranges::any_of(call.inputs(), &c10::IValue::isDevice);
     calls.transfers += moves || name == "aten::item";
     return nullptr;
   };
@@ -87,10 +88,11 @@ CUDA_TEST(nothing_is_launched_for_each_row) {
 }
 
 CUDA_TEST(a_pass_attends_by_a_fused_kernel_of_atens) {
-  const auto pass = std::ranges::find(workloads(), std::string("attention: a pass, both ways"),
-                                      &Workload::name);
+  const auto pass =
+      std::ranges::find(workloads(), std::string("attention: a pass, both ways"), &Workload::name);
   const std::string names = calls_of(prepared(*pass, Size::kSmall)).names;
-  EXPECT(names.find(test_device.is_cpu() ? "flash_attention" : "efficient_attention") != names.npos);
+  EXPECT(names.find(test_device.is_cpu() ? "flash_attention" : "efficient_attention") !=
+         names.npos);
 }
 
 // The sampler stops at a log-prob that is not finite, and must get that far.

@@ -37,8 +37,8 @@ bool run_tests() {
       if (test.is_of_cuda && !cuda_stream(setting.device)) continue;
       const std::string failure = failure_of(test);
       failures += !failure.empty();
-      std::cout << (failure.empty() ? "ok " : "not ok ") << ++count << " - " << setting.name() << ": "
-                << test.name << (failure.empty() ? "" : ": " + failure) << std::endl;
+      std::cout << (failure.empty() ? "ok " : "not ok ") << ++count << " - " << setting.name()
+                << ": " << test.name << (failure.empty() ? "" : ": " + failure) << std::endl;
     }
   }
   std::cout << "1.." << count << "\n";

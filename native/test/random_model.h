@@ -20,8 +20,8 @@ class RandomWeights final : public WeightSource {
 
 inline constexpr int32_t kVocabulary = 53;
 
-inline std::unique_ptr<Engine> random_engine(Limits limits = {},
-                                             at::ScalarType dtype = at::kFloat, int64_t layers = 2) {
+inline std::unique_ptr<Engine> random_engine(Limits limits = {}, at::ScalarType dtype = at::kFloat,
+                                             int64_t layers = 2) {
   const DecoderConfig config{.vocabulary = kVocabulary,
                              .hidden = 22,
                              .intermediate = 37,

@@ -11,7 +11,9 @@ namespace thoughtloop::test {
 namespace {
 
 // The small sizes fill no block evenly. The real ones are Qwen2.5-1.5B's.
-int64_t choose(Size size, int64_t small, int64_t real) { return size == Size::kSmall ? small : real; }
+int64_t choose(Size size, int64_t small, int64_t real) {
+  return size == Size::kSmall ? small : real;
+}
 
 double random_share() { return static_cast<double>(between(0, 999'999)) / 1e6; }
 
@@ -44,8 +46,8 @@ Run prepare_sampling(Size size, bool cuts) {
   const auto logits = random_logits(size);
   std::vector<Draw> draws;
   for (int64_t row = 0; row < logits.size(0); ++row) {
-    draws.push_back({row % 5 ? 0.8F : 0, cuts && row % 2 ? 0.9F : 1, cuts ? row % 3 * 4 : 0,
-                     random_share()});
+    draws.push_back(
+        {row % 5 ? 0.8F : 0, cuts && row % 2 ? 0.9F : 1, cuts ? row % 3 * 4 : 0, random_share()});
   }
   return [=] {
     std::vector<float> ids, log_probs, entropies;
@@ -171,8 +173,10 @@ const std::vector<Workload>& workloads() {
       {"attention: a pass, both ways", prepare_pass_attention, 1e-4},
       {"NF4 in float32, both ways", with(prepare_quantised, Quantisation::kNf4, at::kFloat), 2e-5},
       {"NF4 in bf16, both ways", with(prepare_quantised, Quantisation::kNf4, at::kBFloat16), 1e-2},
-      {"int8 in float32, both ways", with(prepare_quantised, Quantisation::kInt8, at::kFloat), 2e-5},
-      {"int8 in bf16, both ways", with(prepare_quantised, Quantisation::kInt8, at::kBFloat16), 1e-2},
+      {"int8 in float32, both ways", with(prepare_quantised, Quantisation::kInt8, at::kFloat),
+       2e-5},
+      {"int8 in bf16, both ways", with(prepare_quantised, Quantisation::kInt8, at::kBFloat16),
+       1e-2},
       {"8-bit AdamW, two steps", prepare_adamw, 1e-5, 2e-4}};
   return all;
 }
@@ -191,7 +195,8 @@ double gap_to_twin(const Workload& workload, Size size) {
     const auto wanted = expected[index].to(at::kDouble).flatten();
     const auto errors = (actual[index].cpu().flatten() - wanted).abs() / wanted.abs().max();
     if (!errors.isfinite().all().item<bool>()) return INFINITY;
-    const auto excused = static_cast<int64_t>(workload.tipped * static_cast<double>(errors.numel()));
+    const auto excused =
+        static_cast<int64_t>(workload.tipped * static_cast<double>(errors.numel()));
     gap = std::max(gap, std::get<0>(errors.topk(excused + 1)).min().item<double>());
   }
   return gap;
