@@ -1,5 +1,6 @@
 import fs from 'node:fs';
 import path from 'node:path';
+import { isDeepStrictEqual } from 'node:util';
 import t from 'tap';
 import { Policy, Trainer } from '../lib';
 import { loadConfig } from '../lib/config/load';
@@ -146,14 +147,10 @@ for (const [quantization, share] of [
   t.test(
     `quantising to ${quantization} at load gives bitsandbytes' codes and scales, bit for bit`,
     async (t) => {
-      t.strictSame(
-        await weightsOf(fixture('llama'), { quantization }),
-        await weightsOf(quantised(quantization)),
-      );
-      t.notSame(
-        await weightsOf(fixture('llama'), { quantization }),
-        await weightsOf(fixture('llama')),
-      );
+      // tap would spend a minute on describing how the second pair differs.
+      const ours = await weightsOf(fixture('llama'), { quantization });
+      t.ok(isDeepStrictEqual(ours, await weightsOf(quantised(quantization))));
+      t.notOk(isDeepStrictEqual(ours, await weightsOf(fixture('llama'))));
     },
   );
 

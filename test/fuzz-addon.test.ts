@@ -126,7 +126,8 @@ async function soundCalls(name: string, adapterFolder = fixture(name, 'adapter')
     load: {
       config: { ...architecture, dtype: 'float32', device: 'cpu', quantization: undefined },
       weights,
-      limits: LIMITS,
+      // Both sequences must fit in one micro-batch.
+      limits: { ...LIMITS, batchTokens: 2 * prompt.tokens.length + 8 },
     },
     setTokenBytes: { bytes: [Uint8Array.of(97), Uint8Array.of(98, 99)] },
     createAdapter: { targets: adapter.targets, seed: 1 },

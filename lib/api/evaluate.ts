@@ -29,7 +29,7 @@ const evaluateOptions = setUpOptions.extend({
 
 export type EvaluateOptions = z.input<typeof evaluateOptions>;
 
-export function settingsOf(source: Config | string, overrides: Overrides = {}): Settings {
+function settingsOf(source: Config | string, overrides: Overrides = {}): Settings {
   const run = typeof source === 'string' ? openRun(source) : undefined;
   if (!run) return loadConfig(source, overrides);
   const settings = loadConfig(run.configFile, { adapter: { from: run.adapter }, ...overrides });

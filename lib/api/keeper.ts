@@ -8,7 +8,7 @@ import type { Settings } from '../config/schema';
 import { nativeCall } from '../native/addon';
 import { readTensorTable } from '../policy/safetensors';
 import type { Checkpoint } from '../runs/checkpoints';
-import type { RunWriter } from '../runs/run-folder';
+import type { RunWriter } from '../runs/run-writer';
 import type { Evaluation } from '../train/evaluation';
 import type { StepReport } from '../train/step-report';
 import type { Trainer, TrainerState } from '../train/trainer';

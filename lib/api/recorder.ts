@@ -9,7 +9,7 @@ import { modelCard } from '../report/model-card';
 import { scalarEvent, startEventFile } from '../report/tensorboard';
 import { replaceFile } from '../runs/durable';
 import { episodeRecords } from '../runs/episode-records';
-import type { RunWriter } from '../runs/run-folder';
+import type { RunWriter } from '../runs/run-writer';
 import type { LoggedEvaluation } from '../train/evaluation';
 import type { StepReport } from '../train/step-report';
 import type { Learnt } from '../train/trainer';

@@ -8,7 +8,7 @@ import { withAdapterDefaults } from '../policy/adapter-config';
 import { callback } from '../policy/options';
 import type { Policy } from '../policy/policy';
 import type { Dataset } from '../rollout/task';
-import type { RunWriter } from '../runs/run-folder';
+import type { RunWriter } from '../runs/run-writer';
 import { withCleanUp } from '../support/concurrency';
 import type { Evaluation, LoggedEvaluation } from '../train/evaluation';
 import type { StepReport } from '../train/step-report';

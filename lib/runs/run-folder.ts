@@ -1,29 +1,19 @@
-/** The folder that a run writes. docs/run-folder.md describes each file. */
+/** The layout of a run's folder, and reading one. docs/run-folder.md describes each file. */
 
 import fs from 'node:fs';
 import path from 'node:path';
-import { stringify } from 'yaml';
 import { readConfigFile } from '../config/config-file';
-import { readJson, resolvePath } from '../config/files';
-import { checkManifest, manifestText } from '../config/manifest';
+import { resolvePath } from '../config/files';
+import { checkManifest } from '../config/manifest';
 import type { Settings } from '../config/schema';
-import { FILE_KEYS } from '../config/settings';
-import { addon } from '../native/addon';
-import type { Ranks } from '../native/ranks';
-import { GIVEN_IN_CODE } from '../support/import-file';
-import { isRecord } from '../support/plain';
-import { InputError, messageOf } from '../types/errors';
-import { Checkpoints } from './checkpoints';
-import { replaceFile, sweep } from './durable';
-import { Logs } from './logs';
+import { InputError } from '../types/errors';
 
-const FORMAT_VERSION = 1;
-const MANIFEST = 'run.json';
-const CONFIG = 'config.yaml';
-const ADAPTER = 'adapter';
-const STAGES = 'stages';
-const CHECKPOINTS = 'checkpoints';
-const SEED = 'seed-';
+export const FORMAT_VERSION = 1;
+export const MANIFEST = 'run.json';
+export const CONFIG = 'config.yaml';
+export const ADAPTER = 'adapter';
+export const STAGES = 'stages';
+export const SEED = 'seed-';
 
 export interface StoredRun {
   configFile: string;
@@ -81,151 +71,4 @@ export function partsOfRun(
 
 export function datedRunFolder(): string {
   return `runs/${new Date().toISOString().replace(/[:.]/g, '-')}`;
-}
-
-/** Gives the open file that holds the folder's lock. */
-function lockFolder(folder: string, resume: boolean): number {
-  const manifest = path.join(folder, MANIFEST);
-  const held = fs.readdirSync(folder);
-  if (held.length > 0 && !(resume && held.includes(MANIFEST)))
-    throw new Error(
-      `it is not empty, and a run is never overwritten${held.includes(MANIFEST) ? ' (--resume goes on with it)' : ''}`,
-    );
-  const lock = fs.openSync(manifest, resume ? 'a' : 'ax');
-  try {
-    if (!addon().tryLock(lock)) throw new Error('another trainer is at work in it');
-    if (fs.fstatSync(lock).size === 0) fs.writeSync(lock, manifestText(FORMAT_VERSION));
-    checkManifest(manifest, FORMAT_VERSION);
-    return lock;
-  } catch (error) {
-    fs.closeSync(lock);
-    throw error;
-  }
-}
-
-type Work<Result> = (run: RunWriter) => Promise<Result>;
-
-/** Every rank has one, to read checkpoints and merged models. Only the leader's may write. */
-export class RunWriter {
-  readonly adapter: string;
-  /** Where a stage's merged model goes. */
-  readonly merged: string;
-  readonly logs: Logs;
-  readonly checkpoints: Checkpoints;
-
-  private constructor(
-    readonly folder: string,
-    private readonly resume: boolean,
-    readonly ranks: Ranks,
-    /** The outermost run folder, which holds all seeds and stages. */
-    readonly whole: string,
-  ) {
-    this.adapter = this.at(ADAPTER);
-    this.merged = this.at('merged');
-    this.logs = new Logs(folder);
-    this.checkpoints = new Checkpoints(this.at(CHECKPOINTS));
-  }
-
-  /**
-   * Holds a folder for `work` alone. It must be new or empty or, to resume, a run's. If the work
-   * fails before anything was learnt, the folder is left free.
-   */
-  static async holding<Result>(
-    folder: string,
-    { resume, ranks }: { resume: boolean; ranks: Ranks },
-    work: Work<Result>,
-    whole = folder,
-  ): Promise<Result> {
-    if (!ranks.leads) {
-      const held = await ranks.fromLeader(() => folder);
-      if (!fs.existsSync(held))
-        throw new InputError(
-          `It cannot see the run folder ${held}. Put --out on a file system that all hosts share.`,
-        );
-      return work(new RunWriter(held, resume, ranks, whole === folder ? held : whole));
-    }
-    let madeFolder: boolean;
-    let lock: number;
-    try {
-      madeFolder = fs.mkdirSync(folder, { recursive: true }) !== undefined;
-      lock = lockFolder(folder, resume);
-    } catch (cause) {
-      if (cause instanceof InputError) throw cause;
-      throw new InputError(
-        `Cannot write a run to ${folder}: ${messageOf(cause)}. Choose another --out.`,
-        { cause },
-      );
-    }
-    const run = new RunWriter(folder, resume, ranks, whole);
-    try {
-      for (const each of [folder, run.adapter, run.checkpoints.folder]) sweep(each);
-      await ranks.fromLeader(() => folder);
-      return await work(run);
-    } catch (error) {
-      if (fs.existsSync(folder)) run.abandon(madeFolder);
-      throw error;
-    } finally {
-      fs.closeSync(lock);
-    }
-  }
-
-  withStage<Result>(name: string, work: Work<Result>): Promise<Result> {
-    return this.withPart(path.join(STAGES, name), work);
-  }
-
-  withSeed<Result>(seed: number, work: Work<Result>): Promise<Result> {
-    return this.withPart(`${SEED}${seed}`, work);
-  }
-
-  writeJson(name: 'summary' | 'merge', value: object): void {
-    replaceFile(this.at(`${name}.json`), `${JSON.stringify(value, null, 2)}\n`);
-  }
-
-  /** What was recorded once the stage had been merged, if it has been. */
-  readMerge(): unknown {
-    return fs.existsSync(this.at('merge.json')) ? readJson(this.at('merge.json')) : undefined;
-  }
-
-  /** What was given in code cannot be saved, and is marked. `out` is left out, so that the file can start another run. */
-  writeConfig({ out: _, ...settings }: Settings): void {
-    // An earlier stage's model is named from here, so that the folder can be moved.
-    const isOwn = settings.model.startsWith(this.whole + path.sep);
-    const model = isOwn ? `./${path.relative(this.folder, settings.model)}` : settings.model;
-    const marked: Record<string, unknown> = { ...settings, model };
-    for (const [name, keys] of Object.entries(FILE_KEYS)) {
-      const section = { ...(marked[name] as Record<string, unknown>) };
-      for (const key of keys)
-        if (section[key] instanceof Object && !(key === 'data' && isRecord(section[key])))
-          section[key] = GIVEN_IN_CODE;
-      marked[name] = section;
-    }
-    const saveable = (key: unknown, value: unknown): unknown =>
-      typeof value !== 'function' ? value : key === 'use' ? GIVEN_IN_CODE : undefined;
-    replaceFile(this.at(CONFIG), stringify(marked, saveable));
-  }
-
-  private withPart<Result>(name: string, work: Work<Result>): Promise<Result> {
-    const { resume, ranks, whole } = this;
-    return RunWriter.holding(this.at(name), { resume, ranks }, work, whole);
-  }
-
-  private abandon(madeFolder: boolean): void {
-    const stages = this.at(STAGES);
-    if (fs.existsSync(stages) && fs.readdirSync(stages).length === 0) fs.rmdirSync(stages);
-    const held = fs.readdirSync(this.folder);
-    if (
-      held.some(
-        (name) =>
-          [ADAPTER, STAGES, CHECKPOINTS, 'metrics.jsonl'].includes(name) || name.startsWith(SEED),
-      )
-    )
-      return;
-    for (const name of [CONFIG, 'evaluations.jsonl', MANIFEST])
-      fs.rmSync(this.at(name), { force: true });
-    if (madeFolder && fs.readdirSync(this.folder).length === 0) fs.rmdirSync(this.folder);
-  }
-
-  private at(name: string): string {
-    return path.join(this.folder, name);
-  }
 }

@@ -6,7 +6,7 @@ import { resolvePath } from '../../config/files';
 import { InputError, messageOf, show } from '../../types/errors';
 import type { ImageSource, Pixels } from '../../types/message';
 
-export const MAX_PIXELS = 100_000_000;
+const MAX_PIXELS = 100_000_000;
 const MAX_SIDE = 65_536;
 const MAX_FILE_BYTES = 2 ** 30;
 const FORMATS = ['png', 'jpeg', 'webp', 'gif', 'tiff', 'heif'];

@@ -5,7 +5,7 @@ import { GLYPH_HEIGHT, GLYPH_WIDTH, glyph } from './font';
 
 export type Colour = readonly [red: number, green: number, blue: number];
 
-export const WHITE: Colour = [255, 255, 255];
+const WHITE: Colour = [255, 255, 255];
 export const BLACK: Colour = [0, 0, 0];
 export const RED: Colour = [220, 30, 30];
 export const BLUE: Colour = [30, 60, 220];

@@ -4,8 +4,8 @@ import { isRecord } from '../../support/plain';
 import { messageOf, show } from '../../types/errors';
 import { type BlockType, blockType, ROOT } from './blocks';
 
-export const MAX_BLOCKS = 128;
-export const MAX_CHARACTERS = 200_000;
+const MAX_BLOCKS = 128;
+const MAX_CHARACTERS = 200_000;
 
 /** Why a machine is not valid. It is a verdict on the machine, and no fault in the program. */
 export class Invalid extends Error {}
