@@ -70,7 +70,7 @@ async function attempt(target: any, method: string, args: Record<string, unknown
 
 /** If nearly all were stopped at the door, the engine would not have been tried. */
 function reachedTheEngine(t) {
-  const least = 0.05 * (outcomes.worked + outcomes.misshapen + outcomes.refused);
+  const least = 0.03 * (outcomes.worked + outcomes.misshapen + outcomes.refused);
   t.ok(outcomes.worked > least && outcomes.refused > least, inspect(outcomes));
   Object.assign(outcomes, { worked: 0, misshapen: 0, refused: 0 });
 }

@@ -156,6 +156,9 @@ t.test('runs are pooled only if they differ in nothing but their seeds', async (
   t.strictSame(sizes(one, again), [1, 1]);
   t.strictSame(sizes(one, one), [1]);
 
+  const after = (first, seed) => run({ seed, stages: { first, last: {} } });
+  t.strictSame(sizes(await after({ steps: 1 }, 1), await after({ steps: 2 }, 2)), [1, 1, 1, 1]);
+
   const stages = { z: {}, a: {}, last: {} };
   const staged = readRuns([path.dirname(await run({ seeds: [1, 2], stages }))]);
   t.strictSame(
@@ -187,4 +190,16 @@ t.test('the command reports on a stored run, and says what is wrong with a folde
     status: 2,
     stderr: /Line \d+ of .*metrics.jsonl is damaged/,
   });
+});
+
+t.test('a report that cannot be written is warned of once, and stops no run', async (t) => {
+  const out = path.join(folderWith(), 'run');
+  const warnings = [];
+  const result = await train(TINY_RUN, {
+    out,
+    onStage: () => fs.mkdirSync(`${out}/report.html`),
+    onWarning: (message) => warnings.push(message),
+  });
+  t.equal(result.steps, 3);
+  t.match(warnings.join('|'), /^The report could not be written[^|]*$/);
 });

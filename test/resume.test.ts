@@ -339,3 +339,34 @@ t.test('a run that was stored in the first format resumes and evaluates', async 
   });
   t.strictSame([steps, readLines(`${out}/metrics.jsonl`).map(({ step }) => step)], [2, [1, 2]]);
 });
+
+t.test('a run that fails within an update, before any checkpoint, can be resumed', async (t) => {
+  const out = newFolder();
+  let calls = 0;
+  const loss = ({ logProbs }) => {
+    if (++calls === 4) throw new Error('once');
+    return { loss: 0, derivatives: { logProbs: logProbs.map(() => 1) } };
+  };
+  const config = { ...TINY_GRPO, algorithm: { ...TINY_GRPO.algorithm, epochs: 2, loss }, steps: 2 };
+  await t.rejects(train(config, { out }), /once/);
+  t.equal(readLines(`${out}/metrics.jsonl`).length, 1);
+  t.has(await train(config, { out, resume: true }), { steps: 2 });
+});
+
+t.test('a stage that has been merged still refuses another model or data', async (t) => {
+  const out = newFolder();
+  const config = { ...SFT, steps: 1, stages: { first: {}, second: {} } };
+  await train(config, { out });
+  await t.rejects(
+    train({ ...config, model: fixture('qwen2') }, { out, resume: true }),
+    badInput(/stages.first cannot be resumed with another model/),
+  );
+  await t.resolves(train(config, { out, resume: true }));
+});
+
+t.test('a run goes on when the adapter that it started from is gone', async (t) => {
+  const [out, from] = [newFolder(), copyOf('llama/adapter')];
+  await train({ ...SFT, adapter: { from }, steps: 1 }, { out });
+  fs.rmSync(from, { recursive: true });
+  t.has(await train({ ...SFT, adapter: { from }, steps: 2 }, { out, resume: true }), { steps: 2 });
+});

@@ -10,7 +10,7 @@ import { requireTask } from '../tasks/load-task';
 import { estimateMemory, estimateMerge, type MemoryEstimate } from '../train/memory-estimate';
 import { type Rehearsal, rehearse } from '../train/set-up';
 import { playTrials, TRIAL_TURNS, type Trial } from '../train/trial';
-import { type DataSummary, describeData } from './stage';
+import { type DataSummary, summariseData } from './stage';
 
 export interface StagePlan extends Placement {
   name?: string;
@@ -61,7 +61,7 @@ export async function dryRun(
       name,
       algorithm: settings.algorithm.name,
       ...placement,
-      data: task.data && describeData(task.data),
+      data: task.data && summariseData(task.data),
       longestTokens: job.promptTokens + settings.sampling.maxNewTokens,
       memory: estimateMemory(job, tensors, placement, settings, task),
       mergeBytes: earlier && estimateMerge(job, earlier, { tensors, settings }),

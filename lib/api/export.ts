@@ -6,8 +6,7 @@ import type { Quantization } from '../native/types';
 import { requireFreeFolder } from '../policy/merged-folder';
 import { fetchKeys, mergeOptions } from '../policy/options';
 import { Policy } from '../policy/policy';
-import { openRun } from '../runs/run-folder';
-import { InputError } from '../types/errors';
+import { notARun, openRun } from '../runs/run-folder';
 import type { Sample, Sequence } from '../types/tokens';
 
 const exportOptions = mergeOptions.extend({ ...fetchKeys, out: name });
@@ -37,7 +36,7 @@ export async function mergeRun(
   thenQuantized?: Quantization,
 ): Promise<ExportResult> {
   const stored = openRun(run);
-  if (!stored) throw new InputError(`${run} is not a run folder: it has no run.json.`);
+  if (!stored) throw notARun(run);
   const out = requireFreeFolder(given);
   const { model, revision, quantization } = loadConfig(stored.configFile);
   // A GPU would need twice the memory in float32.

@@ -2,12 +2,17 @@
 
 import { createHash } from 'node:crypto';
 import type { Settings } from '../config/schema';
+import { addon, nativeCall } from '../native/addon';
 import type { Ranks } from '../native/ranks';
 import { withAdapterDefaults } from '../policy/adapter-config';
-import type { BaseModel } from '../policy/base-model';
+import { type BaseModel, openBaseModel } from '../policy/base-model';
+import { choosePlacement } from '../policy/hardware';
+import type { FetchOptions } from '../policy/model-files';
 import { findWeights, readBytes } from '../policy/safetensors';
 import type { Task } from '../rollout/task';
+import type { RunWriter } from '../runs/run-writer';
 import { canonicalJson } from '../support/plain';
+import { loadTask } from '../tasks/load-task';
 import { InputError } from '../types/errors';
 
 export type Identity = Record<string, string>;
@@ -62,6 +67,23 @@ export function requireSame(now: Identity, saved: Identity, folder: string): voi
   );
 }
 
+/** For a stage that has been merged, and so will load nothing. Its checkpoints may have been deleted. */
+export async function requireUnchanged(
+  settings: Settings,
+  run: RunWriter,
+  { signal, onDownload }: FetchOptions,
+): Promise<void> {
+  const saved = run.checkpoints.newestRecord();
+  if (!saved) return;
+  const { model, revision = saved.revision, images, quantization } = settings;
+  const base = await openBaseModel(model, { revision, images, quantization, signal, onDownload });
+  requireSame(
+    await identityOf(settings, base, await loadTask(settings)),
+    saved.identity,
+    run.folder,
+  );
+}
+
 /** Ranks that were given different jobs would add up gradients that mean nothing together. */
 export async function requireAgreement(
   settings: Settings,
@@ -74,7 +96,14 @@ export async function requireAgreement(
     key,
     digestOfAll([canonicalJson(value)]),
   ]);
-  const all = await ranks.allGather<Identity>({ ...Object.fromEntries(digests), ...identity });
+  // Ranks that chose different backends would wait for each other for ever.
+  const { hasNccl } = await nativeCall(addon().describe());
+  const backend = `${(await choosePlacement(settings)).device} ${hasNccl}`;
+  const all = await ranks.allGather<Identity>({
+    ...Object.fromEntries(digests),
+    ...identity,
+    device: backend,
+  });
   const differing = new Set(
     all.flatMap(Object.keys).filter((key) => all.some((each) => each[key] !== all[0]?.[key])),
   );

@@ -19,6 +19,8 @@ const OPTIMIZER = 'optimizer.safetensors';
 const STATE = 'state.bin';
 
 export class Keeper {
+  /** The run has a checkpoint. */
+  hasSaved = false;
   /** As the last step left it. Playing on changes the trainer before it changes the weights. */
   private state?: TrainerState;
   private seconds = 0;
@@ -46,6 +48,7 @@ export class Keeper {
     if (!this.run.ranks.leads) return;
     this.run.logs.trim(logs);
     this.run.checkpoints.setAsideAfter(checkpoint);
+    this.hasSaved = true;
   }
 
   /** Until `stepped`, the weights or the logs may be between two steps, and nothing is saved. */
@@ -87,6 +90,7 @@ export class Keeper {
       };
     });
     this.scores = [];
+    this.hasSaved = true;
     run.checkpoints.prune(settings.keepCheckpoints);
     await policy.saveAdapter(run.adapter);
   }

@@ -4,7 +4,6 @@ import fs from 'node:fs';
 import path from 'node:path';
 import type { Settings } from '../config/schema';
 import type { Policy } from '../policy/policy';
-import { exhibitsOf, isExhibited } from '../report/exhibit-records';
 import { modelCard } from '../report/model-card';
 import { scalarEvent, startEventFile } from '../report/tensorboard';
 import { replaceFile } from '../runs/durable';
@@ -13,6 +12,8 @@ import type { RunWriter } from '../runs/run-writer';
 import type { LoggedEvaluation } from '../train/evaluation';
 import type { StepReport } from '../train/step-report';
 import type { Learnt } from '../train/trainer';
+import { messageOf } from '../types/errors';
+import { exhibitsOf, isExhibited } from './exhibit-records';
 import { writeReport } from './report';
 
 /** During a run the report is written no more often than this, and takes at most a hundredth of the time. */
@@ -24,12 +25,14 @@ const now = (): number => Date.now() / 1000;
 export class Recorder {
   private eventFile?: string;
   private nextReport = 0;
+  private readonly failedViews = new Set<string>();
 
   constructor(
     private readonly run: RunWriter,
     private readonly policy: Policy,
     private readonly settings: Settings,
     private readonly plannedSteps: number,
+    private readonly onWarning?: (message: string) => unknown,
   ) {}
 
   async step(learnt: Learnt): Promise<void> {
@@ -51,34 +54,49 @@ export class Recorder {
     if (ranks.leads) logs.append('metrics', [report]);
   }
 
-  evaluation(evaluation: LoggedEvaluation): void {
-    if (!this.run.ranks.leads) return;
-    this.run.logs.append('evaluations', [evaluation]);
-    if (this.eventFile) fs.appendFileSync(this.eventFile, scalarEvent('eval', evaluation, now()));
+  async evaluation(evaluation: LoggedEvaluation): Promise<void> {
+    if (this.run.ranks.leads) this.run.logs.append('evaluations', [evaluation]);
+    await this.view("TensorBoard's events", () => {
+      if (this.eventFile) fs.appendFileSync(this.eventFile, scalarEvent('eval', evaluation, now()));
+    });
   }
 
   /** Brings the views of the logs up to date with a step that has been logged. */
-  show(report: StepReport): void {
-    if (!this.run.ranks.leads) return;
-    if (this.eventFile) fs.appendFileSync(this.eventFile, scalarEvent('train', report, now()));
-    else this.eventFile = this.eventsFromLogs();
+  async show(report: StepReport): Promise<void> {
+    await this.view("TensorBoard's events", () => {
+      if (this.eventFile) fs.appendFileSync(this.eventFile, scalarEvent('train', report, now()));
+      else this.eventFile = this.eventsFromLogs();
+    });
     const started = now();
     if (started < this.nextReport) return;
-    writeReport([this.run.whole]);
+    await this.view('The report', () => writeReport([this.run.whole]));
     this.nextReport = now() + Math.max(REPORT_SECONDS, 100 * (now() - started));
   }
 
   /** Once the adapter has been saved. */
-  finish(steps: number): void {
+  async finish(steps: number): Promise<void> {
     const { folder, whole, adapter, logs } = this.run;
     const settings = { ...this.settings, revision: this.policy.base.files.commit };
-    replaceFile(
-      path.join(adapter, 'README.md'),
-      modelCard(settings, steps, logs.read('evaluations')),
+    await this.view('The model card', () =>
+      replaceFile(
+        path.join(adapter, 'README.md'),
+        modelCard(settings, steps, logs.read('evaluations')),
+      ),
     );
-    this.eventFile ??= this.eventsFromLogs();
-    if (logs.read('metrics').length > 0)
-      for (const each of new Set([folder, whole])) writeReport([each]);
+    if (!this.eventFile) await this.view("TensorBoard's events", () => this.eventsFromLogs());
+    for (const each of new Set([folder, whole]))
+      await this.view('The report', () => writeReport([each]));
+  }
+
+  /** A view can be made again from the logs, so it is not worth a run's life. Each is warned of once. */
+  private async view(name: string, write: () => unknown): Promise<void> {
+    try {
+      if (this.run.ranks.leads) write();
+    } catch (error) {
+      if (!this.failedViews.has(name))
+        await this.onWarning?.(`${name} could not be written. ${messageOf(error)}`);
+      this.failedViews.add(name);
+    }
   }
 
   /** The logs have no clock times, so earlier steps are dated back from now by their lengths. */

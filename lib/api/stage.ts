@@ -12,9 +12,10 @@ import type { RunWriter } from '../runs/run-writer';
 import { withCleanUp } from '../support/concurrency';
 import type { Evaluation, LoggedEvaluation } from '../train/evaluation';
 import type { StepReport } from '../train/step-report';
-import { setUpOptions, Trainer } from '../train/trainer';
+import { type Learnt, setUpOptions, Trainer } from '../train/trainer';
 import type { Episode } from '../types/episode';
 import { InputError } from '../types/errors';
+import { Evaluator } from './evaluator';
 import { type Identity, identityOf, requireAgreement, requireSame } from './identity';
 import { Keeper } from './keeper';
 import { Recorder } from './recorder';
@@ -46,6 +47,8 @@ export const stageOptions = setUpOptions.extend({
   onData: callback<DataSummary>(),
   onEpisode: callback<Episode>(),
   onEvaluation: callback<LoggedEvaluation>(),
+  /** Of a side matter that failed, such as the report. The run goes on. */
+  onWarning: callback<string>(),
 });
 
 export type StageOptions = z.input<typeof stageOptions>;
@@ -70,64 +73,46 @@ function asResolved(settings: Settings, { dtype, base }: Policy): Settings {
   return { ...settings, revision: base.files.commit, dtype, adapter };
 }
 
+interface Staff {
+  keeper: Keeper;
+  recorder: Recorder;
+  evaluator: Evaluator;
+}
+
 /** Fills in `result` as it goes, so that it is true however the run ends. */
 async function runSteps(
   trainer: Trainer,
-  settings: Settings,
-  { logs, ranks }: RunWriter,
-  { keeper, recorder }: { keeper: Keeper; recorder: Recorder },
+  { checkpointEvery, evaluation }: Settings,
+  { keeper, recorder, evaluator }: Staff,
   result: StageResult,
-  { signal, onStep, onEpisode, onEvaluation }: StageOptions,
+  { signal, onStep, onEpisode }: StageOptions,
 ): Promise<void> {
-  const steps = trainer.plannedSteps;
-  const { tasks, every = Infinity } = settings.evaluation;
-  const earlier = await ranks.fromLeader(() => logs.read<LoggedEvaluation>('evaluations'));
-  const evaluateIfDue = async (): Promise<boolean> => {
-    const step = result.steps;
-    if (tasks === 0 || (step % every !== 0 && step < steps)) return false;
-    let record = earlier.find((each) => each.step === step);
-    if (!record) {
-      record = { step, ...(await trainer.evaluate({ signal })) };
-      recorder.evaluation(record);
-      await onEvaluation?.(record);
-    }
-    keeper.noteEvaluation(record);
-    if (step === 0) result.before = withoutStep(record);
-    if (step >= steps) result.after = withoutStep(record);
-    return true;
-  };
-
-  if (earlier[0]?.step === 0) result.before = withoutStep(earlier[0]);
-  await evaluateIfDue();
-  while (result.steps < steps) {
-    const played = await trainer.collect({ signal });
-    const learnt = await trainer.learn(played, { signal }, () => keeper.unsettle());
+  const afterStep = async (learnt: Learnt): Promise<void> => {
     const { report, episodes } = learnt;
     keeper.unsettle();
     result.steps = report.step;
     result.seconds += report.seconds;
     await recorder.step(learnt);
     await keeper.stepped(report);
-    // With nothing to wait for, the checkpoint comes first: a callback may read it, or never return.
-    const isDue = report.step % settings.checkpointEvery === 0;
-    if (isDue && every === Infinity) await keeper.save();
-    recorder.show(report);
+    // With no evaluation to wait for, the checkpoint comes first: a callback may read it, or never return.
+    const isDue = report.step % checkpointEvery === 0;
+    if (isDue && !evaluation.every) await keeper.save();
+    await recorder.show(report);
     for (const episode of episodes) await onEpisode?.(episode);
     await onStep?.(report);
-    if ((await evaluateIfDue()) || isDue) await keeper.save();
+    const evaluated = await evaluator.ifDue(result);
+    if (evaluated) keeper.noteEvaluation(evaluated);
+    if (evaluated || isDue) await keeper.save();
+  };
+
+  await evaluator.ifDue(result);
+  while (result.steps < trainer.plannedSteps) {
+    const episodes = await trainer.collect({ signal });
+    await afterStep(await trainer.learn(episodes, { signal }, () => keeper.unsettle()));
   }
 }
 
-/** JSON has no NaN. */
-function withoutStep({ step: _, ...evaluation }: LoggedEvaluation): Evaluation {
-  return {
-    ...evaluation,
-    meanReward: evaluation.meanReward ?? NaN,
-    bestReward: evaluation.bestReward ?? NaN,
-  };
-}
-
-export function describeData({ training, evaluation, heldOut, columns }: Dataset): DataSummary {
+export function summariseData({ training, evaluation, heldOut, columns }: Dataset): DataSummary {
   return { training: training.length, heldOut: heldOut ? evaluation.length : 0, columns };
 }
 
@@ -146,15 +131,23 @@ export async function trainStage(
     );
   const settings = { ...given, revision: given.revision ?? checkpoint?.revision };
   let identity: Identity = {};
-  const trainer = await Trainer.fromSettings(settings, {
-    ...options,
-    ranks,
-    async vet(base, task) {
-      identity = await identityOf(settings, base, task);
-      requireSame(identity, checkpoint?.identity ?? {}, run.folder);
-      await requireAgreement(settings, ranks, identity);
+  // The folder that the adapter first came from may be gone.
+  const adapter = {
+    ...settings.adapter,
+    from: settings.adapter.from && (checkpoint?.folder ?? settings.adapter.from),
+  };
+  const trainer = await Trainer.fromSettings(
+    { ...settings, adapter },
+    {
+      ...options,
+      ranks,
+      async vet(base, task) {
+        identity = await identityOf(settings, base, task);
+        requireSame(identity, checkpoint?.identity ?? {}, run.folder);
+        await requireAgreement(settings, ranks, identity);
+      },
     },
-  });
+  );
   const { step: resumedAt = 0, seconds = 0 } = checkpoint ?? {};
   const result: StageResult = {
     out: run.folder,
@@ -166,7 +159,13 @@ export async function trainStage(
 
   const work = async (): Promise<void> => {
     const keeper = new Keeper(trainer, settings, run, identity);
-    const recorder = new Recorder(run, trainer.policy, settings, trainer.plannedSteps);
+    const recorder = new Recorder(
+      run,
+      trainer.policy,
+      settings,
+      trainer.plannedSteps,
+      options.onWarning,
+    );
     if (checkpoint) await keeper.restore(checkpoint, signal);
     else if (ranks.leads) run.logs.trim({});
     if (ranks.leads) run.writeConfig(asResolved(settings, trainer.policy));
@@ -180,21 +179,32 @@ export async function trainStage(
       faults,
       idleRanks: Math.max(0, ranks.size - settings.tasksPerStep),
     });
-    if (trainer.data) await options.onData?.(describeData(trainer.data));
+    if (trainer.data) await options.onData?.(summariseData(trainer.data));
+    const logged = await ranks.fromLeader(() => run.logs.read<LoggedEvaluation>('evaluations'));
+    const evaluator = new Evaluator(trainer, settings, logged, {
+      signal,
+      async onNew(evaluation) {
+        await recorder.evaluation(evaluation);
+        await options.onEvaluation?.(evaluation);
+      },
+    });
     const save = async (): Promise<void> => {
       await keeper.save();
-      if (result.steps === 0 || !ranks.leads) return;
+      // An adapter with no checkpoint would keep the run from being resumed.
+      if (!keeper.hasSaved || !ranks.leads) return;
       await trainer.policy.saveAdapter(run.adapter);
-      recorder.finish(result.steps);
+      await recorder.finish(result.steps);
     };
     const isStop = (error: unknown): boolean =>
       signal?.aborted === true && error === signal.reason && !ranks.failed();
     const steps = (): Promise<void> =>
-      runSteps(trainer, settings, run, { keeper, recorder }, result, options).catch((error) => {
-        // Not thrown on, so that a failure to save is what the caller hears of.
-        if (!isStop(error) || result.steps === 0) throw error;
-        result.interrupted = true;
-      });
+      runSteps(trainer, settings, { keeper, recorder, evaluator }, result, options).catch(
+        (error) => {
+          // Not thrown on, so that a failure to save is what the caller hears of.
+          if (!isStop(error) || result.steps === 0) throw error;
+          result.interrupted = true;
+        },
+      );
     await withCleanUp(steps, save);
   };
   await withCleanUp(work, () => trainer.dispose());

@@ -13,6 +13,7 @@ import { requireTask } from '../tasks/load-task';
 import { rehearse } from '../train/set-up';
 import { InputError } from '../types/errors';
 import { type ExportResult, mergeRun } from './export';
+import { requireUnchanged } from './identity';
 import { type StageResult, stageOptions, trainStage } from './stage';
 import { type SummaryRow, summarise } from './summary';
 import { withRanks } from './with-ranks';
@@ -48,13 +49,15 @@ async function trainAndMerge(
   const earlier = (await run.ranks.fromLeader(() => run.readMerge())) as
     | Required<Finished>
     | undefined;
-  if (earlier)
+  if (earlier) {
+    await run.ranks.fromLeader(() => requireUnchanged(stage.settings, run, options));
     return {
       ...earlier,
       out: run.folder,
       adapter: run.adapter,
       merged: { ...earlier.merged, out: run.merged },
     };
+  }
   const result = await trainStage(stage, run, options);
   if (result.interrupted) return result;
   // As the next stage will load it, so that the gap includes all rounding.

@@ -21,6 +21,14 @@ export function meetRanks(env: NodeJS.ProcessEnv): Promise<ProcessGroup> {
   return group;
 }
 
+export const hasMetRanks = (): boolean => group !== undefined;
+
+/** So that the others take it for a failure, and not for a stop. */
+export async function failRanks(message: string): Promise<void> {
+  const ranks = await group?.catch(() => undefined);
+  ranks?.fail(`Rank ${ranks.rank} failed: ${message}`);
+}
+
 /** A call from within another, as from `onStep`, is that process's own affair. */
 export async function withRanks<Options extends { signal?: AbortSignal }, Result>(
   options: Options,

@@ -2,6 +2,7 @@ import { Console } from 'node:console';
 import path from 'node:path';
 import { Command, CommanderError, InvalidArgumentError } from 'commander';
 import { writeReport } from '../api/report';
+import { hasMetRanks } from '../api/with-ranks';
 import { readJson } from '../config/files';
 import { isLaunched, MOST_RANKS } from '../config/meeting';
 import { recipes } from '../config/recipes';
@@ -140,7 +141,7 @@ function exitCodeFor(error: unknown, { progress, signal }: Context): number {
     progress.note('Stopped.');
     return EXIT.interrupted;
   }
-  if (!isStartedByLeader()) progress.fail(messageOf(error));
+  if (!isStartedByLeader() || !hasMetRanks()) progress.fail(messageOf(error));
   if (process.env.THOUGHTLOOP_DEBUG) console.error(error);
   return error instanceof InputError ? EXIT.badInput : EXIT.failed;
 }

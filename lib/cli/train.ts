@@ -93,6 +93,7 @@ export async function trainCommand(
         );
     },
     onMerge: (merged) => progress.note(describeExport(merged)),
+    onWarning: (message) => progress.note(message),
     onData: (data) => progress.note(describeData(data)),
     onStep(report) {
       done = report.step;

@@ -1,3 +1,5 @@
+import fs from 'node:fs';
+import { failRanks } from '../api/with-ranks';
 import { messageOf } from '../types/errors';
 import { EXIT } from './command';
 import type { Progress } from './progress';
@@ -19,12 +21,14 @@ export function watchProcess(progress: Progress): { signal: AbortSignal; failed(
     progress.note('Stopping. Press Ctrl-C again to leave at once.');
     stop.abort();
   };
-  for (const name of ['SIGINT', 'SIGTERM', 'SIGHUP']) process.on(name, onSignal);
+  for (const name of ['SIGINT', 'SIGTERM']) process.on(name, onSignal);
+  // Node undoes `nohup`. A run that writes to a file has no need of its terminal.
+  process.on('SIGHUP', fs.fstatSync(2).isFile() ? () => {} : onSignal);
 
   const fail = (message: string): void => {
     progress.fail(message);
     failed = true;
-    stop.abort();
+    void failRanks(message).then(() => stop.abort());
   };
   process.once('beforeExit', () =>
     fail("The task's code, such as its environment, returned a promise that never settles."),

@@ -16,7 +16,7 @@ export interface Series {
   seeds: Reading[][];
 }
 
-export interface Point extends Reading {
+export interface CurvePoint extends Reading {
   /** Over the seeds, if there are several. */
   std?: number;
 }
@@ -26,7 +26,7 @@ const MOST_TOOLTIPS = 50;
 const FRAME = { left: 44, right: 310, top: 10, bottom: 150 };
 
 /** Each seed's mean over every `stride` steps, and then their mean and deviation. */
-export function pointsOf(seeds: readonly Reading[][], stride: number): Point[] {
+export function pointsOf(seeds: readonly Reading[][], stride: number): CurvePoint[] {
   const bucketOf = ({ step }: Reading): number => Math.ceil(step / stride);
   const thinned = seeds.flatMap((readings) =>
     [...groupBy(readings, bucketOf).values()].map((alike) => ({
@@ -58,15 +58,15 @@ export const keyOf = (name: string, colour: string): Html =>
   html`<span class="key" style="--colour:${colour}">${name}</span>`;
 
 export const withSpread = (
-  { value, std }: Omit<Point, 'step'>,
+  { value, std }: Omit<CurvePoint, 'step'>,
   spell: (number: number) => string,
 ): string => `${spell(value)}${std === undefined ? '' : ` ± ${spell(std)}`}`;
 
-type Curve = Series & { points: Point[] };
+type Curve = Series & { points: CurvePoint[] };
 type Scale = (number: number) => number;
 
 function drawCurve({ colour, points }: Curve, x: Scale, y: Scale): Html {
-  const path = (some: Point[], deviations: number): string =>
+  const path = (some: CurvePoint[], deviations: number): string =>
     some.map(({ step, value, std = 0 }) => `${x(step)},${y(value + deviations * std)}`).join(' ');
   const hasBand = points.some(({ std }) => std);
   const [only] = points.length === 1 ? points : [];

@@ -6,35 +6,14 @@ import type { StepReport } from '../train/step-report';
 import { chart, keyOf, pointsOf, type Reading, withSpread } from './chart';
 import { type Content, type Html, html } from './html';
 import type { LoggedRun, Variant } from './logged-runs';
+import {
+  EVALUATION_MEASURES,
+  endsOf,
+  type Measure,
+  RL_MEASURES,
+  SUPERVISED_MEASURES,
+} from './measures';
 import { SERIES_COLOURS } from './style';
-
-type Measure<Line> = [title: string, key: keyof Line, isShare?: boolean];
-
-const OF_IMITATION: Measure<StepReport>[] = [
-  ['Loss', 'loss'],
-  ['Gradient norm', 'gradNorm'],
-  ['Learning rate', 'learningRate'],
-];
-
-const OF_REINFORCEMENT: Measure<StepReport>[] = [
-  ['Reward', 'reward'],
-  ['Success', 'successRate', true],
-  ['Valid replies', 'validityRate', true],
-  ['KL to the reference', 'kl'],
-  ['KL of an update', 'approxKl'],
-  ['Entropy', 'entropy'],
-  ['Tokens in a reply', 'replyLength'],
-  ['Clip fraction', 'clipFraction', true],
-  ['Flat groups', 'flatGroups', true],
-  ['Gradient norm', 'gradNorm'],
-];
-
-const OF_EVALUATION: Measure<LoggedEvaluation>[] = [
-  ['Mean reward', 'meanReward'],
-  ['Success', 'successRate', true],
-  ['Valid replies', 'validityRate', true],
-  ['Validation loss', 'validationLoss'],
-];
 
 const PHASES: Record<string, (report: StepReport) => number> = {
   play: ({ collectSeconds }) => collectSeconds,
@@ -85,12 +64,13 @@ function change({ runs }: Variant, [, key, isShare]: Measure<LoggedEvaluation>):
     runs.map(({ evaluations }) => readings(evaluations, (line) => line[key])),
     1,
   );
-  const ends = points.filter((_, index) => index === 0 || index === points.length - 1);
-  return ends.map((point) => withSpread(point, isShare ? percent : figure)).join(' → ');
+  return endsOf(points)
+    .map((point) => withSpread(point, isShare ? percent : figure))
+    .join(' → ');
 }
 
 function table(variants: readonly Variant[]): Html {
-  const measures = OF_EVALUATION.filter((measure) =>
+  const measures = EVALUATION_MEASURES.filter((measure) =>
     variants.some((each) => change(each, measure)),
   );
   const rows = variants.map((variant, index) => {
@@ -114,12 +94,12 @@ function table(variants: readonly Variant[]): Html {
 
 export function curvesSection(title: string, variants: readonly Variant[]): Html {
   const runs = variants.flatMap((variant) => variant.runs);
-  const isImitation = runs.every(({ algorithm }) => algorithm === 'sft');
+  const isSupervised = runs.every(({ algorithm }) => algorithm === 'sft');
   const isEvaluatedOften = runs.some(({ evaluations }) => evaluations.length > 2);
   return html`<h2>${title}</h2>${table(variants)}<div class="charts">${[
-    chartsOf(variants, ({ metrics }) => metrics, isImitation ? OF_IMITATION : OF_REINFORCEMENT),
+    chartsOf(variants, ({ metrics }) => metrics, isSupervised ? SUPERVISED_MEASURES : RL_MEASURES),
     isEvaluatedOften &&
-      chartsOf(variants, ({ evaluations }) => evaluations, OF_EVALUATION, ' in evaluation'),
+      chartsOf(variants, ({ evaluations }) => evaluations, EVALUATION_MEASURES, ' in evaluation'),
     variants.map((variant) => timeChart(variant, variants.length === 1)),
   ]}</div>`;
 }

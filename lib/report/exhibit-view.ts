@@ -53,9 +53,9 @@ function tokensView(
   });
 }
 
-function cohortView({ cohort, cluster }: ExhibitTurn): Content {
-  if (!cohort) return undefined;
-  const { size, anchor, steps } = cohort;
+function clusterView({ clusterMembers, cluster }: ExhibitTurn): Content {
+  if (!clusterMembers) return undefined;
+  const { size, anchor, steps } = clusterMembers;
   if (size === 1)
     return html`<p class="faint">Alone in cluster ${cluster}, so it has no step advantage.</p>`;
   const lines = steps.map(
@@ -69,10 +69,10 @@ function turnView(turn: ExhibitTurn, { turnCount }: Exhibit, scales: HeatScales)
     turn;
   const numbers = { reward, advantage, G: returnToGo, A_E: episodeAdvantage, A_S: stepAdvantage };
   const heading = facts(numbers, turn.cutOff && 'cut off', turn.invalidAction && 'invalid action');
-  return html`<div class="turn"><p>${turnCount > 1 && html`<b>Turn ${turn.turn + 1}</b> · `}${heading}</p>
+  return html`<div class="turn"><p>${turnCount > 1 && html`<b>Turn ${turn.turn}</b> · `}${heading}</p>
 <details ${prompt.length <= OPEN_PROMPT_CHARACTERS && 'open'}><summary>Prompt</summary><pre class="prompt">${prompt}</pre></details>
 ${images.map((image) => html`<img alt="A picture in the prompt" src="${image}">`)}
-<pre class="reply">${tokensView(tokens, scales)}</pre>${cohortView(turn)}</div>`;
+<pre class="reply">${tokensView(tokens, scales)}</pre>${clusterView(turn)}</div>`;
 }
 
 export function exhibitView(exhibit: Exhibit, scales: HeatScales): Html {

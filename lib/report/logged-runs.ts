@@ -5,21 +5,21 @@ import path from 'node:path';
 import { groupBy } from '../algorithms/statistics';
 import type { Exhibit } from '../runs/exhibits';
 import { Logs } from '../runs/logs';
-import { isRunFolder, partsOfRun, readSavedConfig } from '../runs/run-folder';
+import { isRunFolder, notARun, partsOfRun, readSavedConfig } from '../runs/run-folder';
 import { canonicalJson } from '../support/plain';
 import type { LoggedEvaluation } from '../train/evaluation';
 import type { StepReport } from '../train/step-report';
-import { InputError } from '../types/errors';
 
 /** One stage with one seed. */
 export interface LoggedRun {
   name: string;
   /** Absent for the last stage, or the only one. */
   stage?: string;
+  /** The first stage's. */
   model: string;
   algorithm: string;
   seed: number;
-  /** The config, but for the seed. */
+  /** Its config and those of the stages before it, but for the seed. */
   recipe: string;
   metrics: StepReport[];
   evaluations: LoggedEvaluation[];
@@ -43,29 +43,30 @@ function namesOf(folders: readonly string[]): string[] {
 
 /** Those that have made a step. */
 export function readRuns(given: readonly string[]): LoggedRun[] {
-  for (const folder of given)
-    if (!isRunFolder(folder))
-      throw new InputError(`${folder} is not a run folder: it has no run.json.`);
+  for (const folder of given) if (!isRunFolder(folder)) throw notARun(folder);
   const folders = [...new Set(given.map((folder) => fs.realpathSync(folder)))];
-  return namesOf(folders).flatMap((name, index) =>
-    partsOfRun(folders[index] as string).flatMap(({ folder, stage, seedFolder }) => {
+  return namesOf(folders).flatMap((name, index) => {
+    const runs: LoggedRun[] = [];
+    for (const { folder, stage, seedFolder } of partsOfRun(folders[index] as string)) {
       const logs = new Logs(folder);
       const metrics = logs.read<StepReport>('metrics');
-      if (metrics.length === 0) return [];
+      if (metrics.length === 0) continue;
       const { seed, ...config } = readSavedConfig(folder);
-      return {
+      const earlier = runs.findLast((run) => run.seed === seed);
+      runs.push({
         name: seedFolder ? `${name}/${seedFolder}` : name,
         stage,
-        model: config.model,
+        model: earlier?.model ?? config.model,
         algorithm: config.algorithm.name,
         seed,
-        recipe: canonicalJson(config),
+        recipe: (earlier?.recipe ?? '') + canonicalJson(config),
         metrics,
         evaluations: logs.read('evaluations'),
         exhibits: logs.read('exhibits'),
-      };
-    }),
-  );
+      });
+    }
+    return runs;
+  });
 }
 
 /** Two runs with one config and one seed differ in something else, such as a reward's code, and stay apart. */

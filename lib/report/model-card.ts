@@ -3,24 +3,20 @@
 import path from 'node:path';
 import { stringify } from 'yaml';
 import type { Settings } from '../config/schema';
-import { figure } from '../support/spell';
+import { figure, percent } from '../support/spell';
 import type { LoggedEvaluation } from '../train/evaluation';
-
-const MEASURES = {
-  meanReward: 'Mean reward',
-  successRate: 'Success rate',
-  validityRate: 'Validity rate',
-  validationLoss: 'Validation loss',
-} as const;
+import { EVALUATION_MEASURES, endsOf } from './measures';
 
 /** As an indented block, so that nothing in it can be taken for Markdown. */
 const asCode = (text: string): string => text.trimEnd().replace(/^(?=.)/gm, '    ');
 
 function evaluationTable(evaluations: readonly LoggedEvaluation[]): string[] {
-  const ends = evaluations.filter((_, index) => index === 0 || index === evaluations.length - 1);
-  const rows = Object.entries(MEASURES).flatMap(([key, title]) => {
-    const values = ends.map((each) => each[key as keyof typeof MEASURES] as number);
-    return values.every(Number.isFinite) ? [[title, ...values.map(figure)]] : [];
+  const ends = endsOf(evaluations);
+  const rows = EVALUATION_MEASURES.flatMap(([title, key, isShare]) => {
+    const values = ends.map((each) => each[key] as number);
+    return values.every(Number.isFinite)
+      ? [[title, ...values.map(isShare ? percent : figure)]]
+      : [];
   });
   if (ends.length === 0) return [];
   const lines = [
@@ -37,7 +33,10 @@ function evaluationTable(evaluations: readonly LoggedEvaluation[]): string[] {
   ];
 }
 
-/** The task is left out, as it may hold private paths and data. */
+const withoutFolders = (_: string, value: unknown): unknown =>
+  typeof value === 'string' && path.isAbsolute(value) ? path.basename(value) : value;
+
+/** The task and all folders are left out, as they may be private. */
 export function modelCard(
   settings: Settings,
   steps: number,
@@ -72,7 +71,7 @@ export function modelCard(
     ),
     ...evaluationTable(evaluations),
     '## Settings',
-    asCode(stringify(JSON.parse(JSON.stringify(recipe)))),
+    asCode(stringify(JSON.parse(JSON.stringify(recipe), withoutFolders))),
   ];
   return `${parts.join('\n\n')}\n`;
 }

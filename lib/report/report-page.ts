@@ -13,8 +13,7 @@ export function reportPage(title: string, runs: readonly LoggedRun[]): string {
   const stages = [...groupBy(runs, ({ stage }) => stage)].sort(
     ([a], [b]) => Number(!a) - Number(!b),
   );
-  // A later stage's model is the one before it, merged.
-  const models = new Set(runs.map(({ model }) => model).filter((model) => !model.startsWith('.')));
+  const models = new Set(runs.map(({ model }) => model));
   const body = html`<h1>${title}</h1><p class="faint">${[...models].join(', ')}</p>
 ${findingsSection(runs)}
 ${stages.map(([stage, alike]) => curvesSection(stage ? `Stage ${stage}` : stages.length > 1 ? 'Last stage' : 'Training', variantsOf(alike)))}

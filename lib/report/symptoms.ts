@@ -12,7 +12,8 @@ interface Symptom {
 export const SYMPTOMS: readonly Symptom[] = [
   {
     steps: 10,
-    shows: ({ rewardRange, flatGroups }) => rewardRange === 0 && flatGroups === undefined,
+    shows: ({ rewardRange, flatGroups, successRate = 0 }) =>
+      rewardRange === 0 && flatGroups === undefined && successRate < 0.9,
     advice:
       'every reply has earned the same reward. Unless the task is solved, read some replies with ' +
       '`thoughtloop inspect`, and give partial credit or easier starts.',

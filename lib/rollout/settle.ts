@@ -1,5 +1,6 @@
 /** Joins an episode that has been played with what the reward functions made of it. */
 
+import { sum } from '../algorithms/statistics';
 import type { Settings } from '../config/schema';
 import { alignStepRewards } from '../rewards/align';
 import type { Conversation, Verdict } from '../rewards/scorer';
@@ -61,3 +62,7 @@ export function requireSomeValid(episodes: readonly Pick<Episode, 'error'>[]): v
   if (episodes.some(({ error }) => !error)) return;
   throw new InputError(`All ${episodes.length} episodes failed. The first: ${episodes[0]?.error}`);
 }
+
+/** Of the whole episode or, if it has no outcome, of the steps that it holds. */
+export const returnOf = ({ outcome, steps }: Episode): number =>
+  outcome?.reward ?? sum(steps.map(({ reward }) => reward));

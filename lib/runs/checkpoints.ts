@@ -78,6 +78,11 @@ export class Checkpoints {
     );
   }
 
+  /** With no look at the files. */
+  newestRecord(): CheckpointRecord | undefined {
+    return this.all().map(readRecord).find(Boolean);
+  }
+
   /** Those newer than a checkpoint that is being resumed. They are kept, under names that no run reads. */
   setAsideAfter({ folder }: Checkpoint): void {
     const all = this.all();

@@ -16,7 +16,7 @@ export function flush(file: string): void {
 }
 
 export function replaceFile(file: string, text: string): void {
-  const partial = path.join(path.dirname(file), PARTIAL + path.basename(file));
+  const partial = path.join(path.dirname(file), `${PARTIAL}${process.pid}-${path.basename(file)}`);
   try {
     fs.writeFileSync(partial, text, { flush: true });
     fs.renameSync(partial, file);

@@ -9,7 +9,7 @@ import type { Credit, Episode, EpisodeStep, Outcome } from '../types/episode';
 import { InputError } from '../types/errors';
 import { type Message, textOf } from '../types/message';
 import type { Sample } from '../types/tokens';
-import { isRunFolder } from './run-folder';
+import { isRunFolder, notARun } from './run-folder';
 
 export interface StepRecord
   extends Partial<Credit>,
@@ -109,7 +109,7 @@ export function episodeRecords(
 }
 
 export function episodesFile(run: string): string {
-  if (!isRunFolder(run)) throw new InputError(`${run} is not a run folder: it has no run.json.`);
+  if (!isRunFolder(run)) throw notARun(run);
   const file = path.resolve(run, 'episodes.jsonl');
   if (fs.existsSync(file)) return file;
   throw new InputError(`The run in ${run} has no episodes yet. Supervised training writes none.`);

@@ -28,7 +28,11 @@ export interface ExhibitTurn extends Partial<Credit> {
   cutOff: boolean;
   invalidAction?: boolean;
   /** The steps of the turn's GiGPO cluster: how many, and the first few. */
-  cohort?: { size: number; anchor?: string; steps: { reply: string; returnToGo?: number }[] };
+  clusterMembers?: {
+    size: number;
+    anchor?: string;
+    steps: { reply: string; returnToGo?: number }[];
+  };
 }
 
 export type Point = [number, number, number];

@@ -2,8 +2,8 @@
 
 import fs from 'node:fs';
 import path from 'node:path';
-import { readConfigFile } from '../config/config-file';
-import { resolvePath } from '../config/files';
+import { parse } from 'yaml';
+import { readText, resolvePath } from '../config/files';
 import { checkManifest } from '../config/manifest';
 import type { Settings } from '../config/schema';
 import { InputError } from '../types/errors';
@@ -26,6 +26,9 @@ export function isRunFolder(folder: string): boolean {
   return fs.existsSync(manifest);
 }
 
+export const notARun = (folder: string): InputError =>
+  new InputError(`${folder} is not a run folder: it has no ${MANIFEST}.`);
+
 /** Undefined if `folder` is not a run folder. */
 export function openRun(folder: string): StoredRun | undefined {
   if (!isRunFolder(folder)) return undefined;
@@ -40,14 +43,16 @@ export function openRun(folder: string): StoredRun | undefined {
 
 /** As it was saved, with no file looked for. */
 export function readSavedConfig(folder: string): Settings {
-  return readConfigFile(path.join(folder, CONFIG)).value as Settings;
+  return parse(readText(path.join(folder, CONFIG)));
 }
 
 /** A folder for each seed and stage of a run, in the order in which they were trained. */
 export function partsOfRun(
   folder: string,
 ): { folder: string; stage?: string; seedFolder?: string }[] {
-  const seeds = fs.readdirSync(folder).filter((name) => name.startsWith(SEED));
+  const seeds = fs
+    .readdirSync(folder)
+    .filter((name) => name.startsWith(SEED) && fs.existsSync(path.join(folder, name, MANIFEST)));
   if (seeds.length > 0)
     return seeds.flatMap((seedFolder) =>
       partsOfRun(path.join(folder, seedFolder)).map((part) => ({ ...part, seedFolder })),

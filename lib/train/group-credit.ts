@@ -3,10 +3,11 @@
 import { z } from 'zod';
 import { gigpoAdvantages } from '../algorithms/gigpo';
 import { groupAdvantages } from '../algorithms/group-advantages';
-import { groupBy, sum } from '../algorithms/statistics';
+import { groupBy } from '../algorithms/statistics';
 import { type GroupSettings, gigpoKeys } from '../config/algorithm-schema';
 import { rule, validate } from '../config/validate';
 import { RolloutBuffer } from '../rollout/buffer';
+import { returnOf } from '../rollout/settle';
 import { wholeStep } from '../rollout/transitions';
 import type { Credit, Episode, EpisodeStep } from '../types/episode';
 import { blaming, InputError } from '../types/errors';
@@ -51,9 +52,13 @@ async function creditsOf(
   group: readonly Episode[],
   advantage: AdvantageFunction,
 ): Promise<Credit[]> {
-  const members: Member[] = group.map(({ outcome, steps }) => ({
-    reward: outcome?.reward ?? sum(steps.map(({ reward }) => reward)),
-    steps: steps.map(({ reward, anchor, invalidAction }) => ({ reward, anchor, invalidAction })),
+  const members: Member[] = group.map((episode) => ({
+    reward: returnOf(episode),
+    steps: episode.steps.map(({ reward, anchor, invalidAction }) => ({
+      reward,
+      anchor,
+      invalidAction,
+    })),
   }));
   const fits = (given: unknown[]): boolean =>
     given.length === group.length &&

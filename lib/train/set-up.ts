@@ -72,7 +72,7 @@ const FOR_A_RUN: Examiner = {
 async function rehearseStage(
   settings: Settings,
   isMerged: boolean,
-  options: FetchOptions,
+  options: SetUp,
   { place, examine }: Examiner,
 ): Promise<Task> {
   requireExploring(settings);
@@ -91,7 +91,7 @@ async function rehearseStage(
     const { architecture } = base;
     const storage = isMerged ? { isBf16: placement.dtype === 'bfloat16' } : base.storage;
     if (settings.adapter.from) readAdapterFolder(settings.adapter.from, adaptable(base));
-    const job = { architecture, promptTokens, trains: true };
+    const job = { architecture, promptTokens, trains: true, processes: options.ranks?.localSize };
     const tensors = expectedWeights({ architecture, storage });
     await examine({ settings, placement, worker, job, tensors });
   };
@@ -102,7 +102,7 @@ async function rehearseStage(
 /** So that a later stage's fault does not wait for its turn. */
 export async function rehearse(
   stages: readonly Settings[],
-  options: FetchOptions,
+  options: SetUp,
   examiner = FOR_A_RUN,
 ): Promise<void> {
   let trained: readonly Row[] = [];

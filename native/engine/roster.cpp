@@ -1,5 +1,6 @@
 #include "engine/roster.h"
 
+#include <fcntl.h>
 #include <netinet/in.h>
 #include <sys/socket.h>
 #include <unistd.h>
@@ -22,6 +23,7 @@ int listen_on_loopback(uint16_t& port) {
   socklen_t size = sizeof address;
   auto* const generic = reinterpret_cast<sockaddr*>(&address);
   const int listener = socket(AF_INET, SOCK_STREAM, 0), yes = 1;
+  fcntl(listener, F_SETFD, FD_CLOEXEC);
   setsockopt(listener, SOL_SOCKET, SO_REUSEADDR, &yes, sizeof yes);
   if (bind(listener, generic, size) || listen(listener, SOMAXCONN) ||
       getsockname(listener, generic, &size)) {
@@ -113,9 +115,11 @@ void Roster::keep_watch(c10d::Store& store) {
 void Roster::watch_store() {
   for (int64_t seen = 0, missed = 0; !fault(); std::this_thread::sleep_for(kBeat)) {
     const int64_t exchanges = exchanges_;
-    missed = exchanges > 0 && exchanges == std::exchange(seen, exchanges) ? missed + 1 : 0;
-    if (missed * kBeat >= meeting_.longest_silence)
-      lose_store(c10::str("silent for ", meeting_.longest_silence.count() / 1000, " s"));
+    missed = exchanges == std::exchange(seen, exchanges) ? missed + 1 : 0;
+    const auto patience = exchanges > 0 ? meeting_.longest_silence
+                                        : meeting_.time_to_arrive + meeting_.longest_silence;
+    if (missed * kBeat >= patience)
+      lose_store(c10::str("silent for ", patience.count() / 1000, " s"));
   }
 }
 

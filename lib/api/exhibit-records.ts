@@ -1,11 +1,11 @@
 /** Chooses the episodes that the report will show, and records them while their tokens and pictures are at hand. */
 
 import type { Sharp } from 'sharp';
-import { sum } from '../algorithms/statistics';
 import type { Settings } from '../config/schema';
-import { isMachineTask } from '../config/task-schema';
 import type { Ranks } from '../native/ranks';
 import type { Policy } from '../policy/policy';
+import { replayOf } from '../report/machine-page';
+import { returnOf } from '../rollout/settle';
 import { repeatedTokens, withoutPlaceholderRuns } from '../runs/episode-records';
 import {
   EXHIBIT_KINDS,
@@ -14,16 +14,15 @@ import {
   type ExhibitTurn,
   type Replay,
 } from '../runs/exhibits';
+import { machineOptionsOf } from '../tasks/machines/entries';
 import { judgeMachine } from '../tasks/machines/judge';
-import { machineOptions } from '../tasks/machines/options';
 import type { Learnt } from '../train/trainer';
 import type { Episode, EpisodeStep } from '../types/episode';
 import type { PromptImage } from '../types/tokens';
-import { replayOf } from './machine-page';
 
 /** Evenly spaced, beside the steps that are powers of two. */
 const STEPS_SHOWN = 16;
-const MOST = { turns: 12, tokens: 8192, characters: 3000, images: 4, imageSide: 224, cohort: 8 };
+const MOST = { turns: 12, tokens: 8192, characters: 3000, images: 4, imageSide: 224, members: 8 };
 const FRAME_SECONDS = 0.08;
 
 export function isExhibited(step: number, steps: number): boolean {
@@ -52,10 +51,10 @@ async function thumbnail({ data, width, height }: PromptImage): Promise<string> 
   return `data:image/webp;base64,${small.toString('base64')}`;
 }
 
-function cohortOf(
+function clusterMembersOf(
   { credit, anchor }: EpisodeStep,
   group: readonly Episode[],
-): ExhibitTurn['cohort'] {
+): ExhibitTurn['clusterMembers'] {
   if (credit?.cluster === undefined) return undefined;
   const alike = group
     .flatMap(({ steps }) => steps)
@@ -63,7 +62,7 @@ function cohortOf(
   return {
     size: alike.length,
     anchor: anchor && shortened(anchor, 200),
-    steps: alike.slice(0, MOST.cohort).map(({ sample, credit }) => ({
+    steps: alike.slice(0, MOST.members).map(({ sample, credit }) => ({
       reply: shortened(sample.text, 200),
       returnToGo: credit?.returnToGo,
     })),
@@ -98,7 +97,7 @@ async function turnOf(
     cutOff: sample.stopReason === 'length',
     invalidAction: invalidAction || undefined,
     ...credit,
-    cohort: cohortOf(
+    clusterMembers: clusterMembersOf(
       step,
       learnt.episodes.filter(({ group }) => group === episode.group),
     ),
@@ -110,16 +109,12 @@ async function machineOf(
   { steps, error }: Episode,
   { task }: Settings,
 ): Promise<Replay | undefined> {
-  const entry = task?.reward?.find(({ use }) => isMachineTask(use));
+  const options = machineOptionsOf(task?.reward);
   const reply = steps.at(-1)?.sample.text;
-  if (!entry || !reply || error) return undefined;
-  const options = machineOptions({ ...entry.options, task: entry.use });
+  if (!options || !reply || error) return undefined;
   const { fileValid, valid } = await judgeMachine(reply, options);
   return fileValid ? replayOf(reply, valid, options, FRAME_SECONDS) : undefined;
 }
-
-const returnOf = ({ outcome, steps }: Episode): number =>
-  outcome?.reward ?? sum(steps.map(({ reward }) => reward));
 
 /** All ranks call it, and each gets all exhibits. */
 export async function exhibitsOf(
@@ -173,7 +168,8 @@ export async function exhibitsOf(
       turns: await Promise.all(
         shown.map((turn) => turnOf(episode, turn, learnt, policy, settings)),
       ),
-      replay: await machineOf(episode, settings),
+      // It has more frames than the reward's simulation, and may fail in one of them.
+      replay: await machineOf(episode, settings).catch(() => undefined),
     };
   });
   return ranks.inOrder(
