@@ -53,6 +53,9 @@ function compile(libtorch: string, out: string, target: string): void {
   cmakeJs('build', '--out', out, '--target', target, '--parallel', String(jobs));
 }
 
+// To install from git, npm first installs a clone only to pack it. That needs no addon.
+if (process.env._PACOTE_NO_PREPARE_) process.exit();
+
 try {
   const text = { type: 'string' } as const;
   const { values } = parseArgs({ options: { target: text, out: text, 'copy-to': text } });

@@ -29,7 +29,7 @@ export function initCommand(given: string): Output {
     `Wrote ${files.map(at).join(', ')}. Next:`,
     `  npx thoughtloop score ${at('config.yaml')} ${at('replies.jsonl')}`,
     `  npx thoughtloop train ${at('config.yaml')} --out runs/first`,
-    '  npx thoughtloop inspect runs/first',
+    'Then open runs/first/report.html.',
   ];
   return { text: lines.join('\n'), json: { folder, files } };
 }

@@ -10,6 +10,9 @@ import { EXIT } from './command';
 
 const SECONDS_TO_LEAVE = 10;
 
+/** Of several ranks, only the first shows progress and the result. */
+export const isFollower = (): boolean => isLaunched(process.env) && Number(process.env.RANK) > 0;
+
 /** Rank 0 speaks for such a rank, and also of its failure. */
 export const isStartedByLeader = (): boolean =>
   Boolean(process.env.THOUGHTLOOP_LEADER && process.send);

@@ -1,3 +1,4 @@
+import path from 'node:path';
 import type { DataSummary } from '../api/stage';
 import type { SummaryRow } from '../api/summary';
 import { type TrainOptions, type TrainResult, train } from '../api/train';
@@ -69,7 +70,7 @@ export async function trainCommand(
   const { model, evaluation, ...settings } = loadConfig(config, overrides);
   const several = loadPlan(config, overrides).seeds;
   const out = outFlag ?? settings.out ?? (resume ? undefined : datedRunFolder());
-  let [done, steps] = [0, 0];
+  let [done, steps, announced] = [0, 0, false];
   progress.status(`Loading ${model}${evaluation.tasks > 0 ? ' and evaluating it' : ''}`);
   const options: TrainOptions = {
     overrides,
@@ -96,6 +97,11 @@ export async function trainCommand(
     onWarning: (message) => progress.note(message),
     onData: (data) => progress.note(describeData(data)),
     onStep(report) {
+      if (!announced)
+        progress.note(
+          `Curves and episodes: ${shortPath(path.resolve(out as string, 'report.html'))}`,
+        );
+      announced = true;
       done = report.step;
       progress.step(report);
     },

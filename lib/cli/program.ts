@@ -1,0 +1,155 @@
+/** The commands, with their arguments and help. */
+
+import path from 'node:path';
+import { Command, InvalidArgumentError } from 'commander';
+import { writeReport } from '../api/report';
+import { readJson } from '../config/files';
+import { MOST_RANKS } from '../config/meeting';
+import { recipes } from '../config/recipes';
+import { packageRoot } from '../native/addon';
+import type { Context, Output } from './command';
+import { doctorCommand } from './doctor';
+import { dryRunCommand } from './dry-run';
+import { evalCommand } from './eval';
+import { exportCommand } from './export';
+import { printable, shortPath } from './format';
+import { initCommand } from './init';
+import { inspectCommand } from './inspect';
+import { isFollower } from './launch';
+import { machineCommand } from './machine';
+import { scoreCommand } from './score';
+import { trainCommand } from './train';
+
+const EXAMPLES: Record<string, string[]> = {
+  '': ['train numberline-text --out runs/first', 'init my-task', 'train --help'],
+  train: [
+    'train config.yaml --dry-run',
+    'train config.yaml steps=50 sampling.maxNewTokens=128 --out runs/first',
+    'train config.yaml steps=200 --out runs/first --resume',
+  ],
+  eval: ['eval runs/first evaluation.samples=8', 'eval config.yaml sampling.temperature=0'],
+  report: ['report runs/a runs/b --out compare.html'],
+  export: ['export runs/first --out my-model'],
+  machine: ['machine tree.json --task car --page car.html'],
+  score: ['score ./reward.ts replies.jsonl', 'score ./stricter.ts runs/first'],
+  inspect: ['inspect runs/first --step 3 --episode worst'],
+};
+
+function examplesOf(command: string): string {
+  const lines = EXAMPLES[command]?.map((example) => `  thoughtloop ${example}`);
+  return lines ? ['\nExamples:', ...lines].join('\n') : '';
+}
+
+function recipesCommand(): Output {
+  const all = recipes();
+  const width = Math.max(...all.map(({ name }) => name.length));
+  return {
+    text: all.map(({ name, summary }) => `${name.padEnd(width)}  ${summary}`).join('\n'),
+    json: all,
+  };
+}
+
+function parseProcesses(text: string): number {
+  if (/^[1-9]\d*$/.test(text) && Number(text) <= MOST_RANKS) return Number(text);
+  throw new InvalidArgumentError(`It must be a whole number from 1 to ${MOST_RANKS}.`);
+}
+
+export function defineProgram(context: Context): Command {
+  const print = ({ text, json, exitCode = 0 }: Output, options: { json?: boolean }): void => {
+    context.progress.clear();
+    if (!isFollower())
+      process.stdout.write(`${options.json ? JSON.stringify(json) : printable(text)}\n`);
+    process.exitCode = exitCode;
+  };
+  const { version } = readJson(path.join(packageRoot, 'package.json')) as { version: string };
+  const program = new Command('thoughtloop')
+    .description('Reinforcement learning for language and vision-language models.')
+    .version(version)
+    .configureHelp({ subcommandTerm: (command) => command.name() })
+    .addHelpText('after', examplesOf(''))
+    .showHelpAfterError('Config keys are given as key=value, such as steps=20. See --help.')
+    .exitOverride();
+  const command = (name: string, description: string): Command =>
+    program
+      .command(name)
+      .description(description)
+      .option('--json', 'print the result as JSON')
+      .addHelpText('after', examplesOf(name));
+  const overrides = [
+    '[overrides...]',
+    'config keys to change, such as optimizer.learningRate=3e-4',
+  ] as const;
+
+  const nproc = [
+    '--nproc <count>',
+    'processes on this host, such as one for each GPU',
+    parseProcesses,
+    1,
+  ] as const;
+
+  command('init', 'Write a small project that trains as it stands.')
+    .argument('[folder]', 'where to write it', '.')
+    .action((folder, options) => print(initCommand(folder), options));
+  command('train', 'Train a model, and write a run folder with its adapter.')
+    .argument('<config>', 'a YAML file or the name of a recipe')
+    .argument(...overrides)
+    .option('--out <folder>', 'a new or empty folder (default: runs/<date and time>)')
+    .option('--resume', "go on from the folder's newest checkpoint, or start if it has none")
+    .option(...nproc)
+    .option('--dry-run', 'check the config, data and rewards, and estimate the memory')
+    .action(async (config, args, options) => {
+      const run = options.dryRun ? dryRunCommand : trainCommand;
+      print(await run(config, args, options, context), options);
+    });
+  command('eval', "Evaluate a run's adapter, or the untrained model of a config or recipe.")
+    .argument('<source>', 'a run folder, a YAML file or the name of a recipe')
+    .argument(...overrides)
+    .option('--policy <file>', "a script that plays in the model's place")
+    .option(...nproc)
+    .action(async (source, args, options) =>
+      print(await evalCommand(source, args, options, context), options),
+    );
+  command('report', 'Write a page of curves and episodes, for one run or several side by side.')
+    .argument('<runs...>', 'run folders. Those that differ only in their seeds are averaged')
+    .option('--out <file>', "an .html file (default: report.html, in a lone run's folder)")
+    .action((runs, options) => {
+      const page = writeReport(runs, options.out);
+      print({ text: `The report is ${shortPath(page)}`, json: { page } }, options);
+    });
+  command('export', "Merge a run's adapter into its model, in Hugging Face's format.")
+    .argument('<run>', 'a run folder')
+    .requiredOption('--out <folder>', 'a new or empty folder')
+    .option(
+      '--dtype <dtype>',
+      'float32, or bfloat16 for half the size and some rounding',
+      'float32',
+    )
+    .action(async (run, options) => print(await exportCommand(run, options, context), options));
+  command('machine', 'Check, simulate and score a machine.')
+    .argument('<tree>', 'a construction tree in JSON, or a reply that holds one')
+    .argument('[options...]', "the reward's options, such as walls=false")
+    .requiredOption('--task <task>', 'car or catapult')
+    .option('--page <file>', 'write a page that shows it moving')
+    .action(async (tree, args, options) =>
+      print(await machineCommand(tree, args, options), options),
+    );
+  command('score', 'Try a reward on saved conversations, with no model.')
+    .argument('<reward>', "a .ts or .js file, a built-in name, a service's address, or a config")
+    .argument('<conversations>', 'a data file whose rows have replies, or a run folder')
+    .argument(...overrides)
+    .action(async (reward, file, args, options) =>
+      print(await scoreCommand(reward, file, args, context), options),
+    );
+  command('inspect', 'Print an episode of a run.')
+    .argument('<run>', 'a run folder')
+    .option('--step <number>', 'the training step (default: the last)')
+    .option('--episode <which>', 'a number from 1, best, worst or failed', '1')
+    .action(async (run, options) => print(await inspectCommand(run, options), options));
+  command('recipes', 'List the ready-made configs.').action((options) =>
+    print(recipesCommand(), options),
+  );
+  command('doctor', 'Check the install, and show what this machine offers.').action((options) =>
+    print(doctorCommand(), options),
+  );
+  return program;
+}
