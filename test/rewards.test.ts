@@ -144,7 +144,8 @@ t.test(
     let [turn, running, most] = [0, 0, 0];
     const counting = async () => {
       most = Math.max(most, ++running);
-      await new Promise((done) => setTimeout(done, 5));
+      do await new Promise((done) => setTimeout(done, 5));
+      while (most < 2);
       return --running * 0;
     };
     const task = { data: [{ prompt: 'go', answer: 12 }], reward: ['numeric', counting] };
