@@ -57,14 +57,18 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   add_cpu_kernels(Avx512Bf16 ${avx512} -mavx512bf16)
 endif()
 
-file(GLOB test_sources CONFIGURE_DEPENDS test/*.cpp)
-add_executable(native_tests EXCLUDE_FROM_ALL ${test_sources})
-target_link_libraries(native_tests PRIVATE engine)
-target_compile_options(native_tests PRIVATE -O0)
-set_target_properties(native_tests PROPERTIES RUNTIME_OUTPUT_DIRECTORY "${CMAKE_BINARY_DIR}")
-
 # Most of a file's compile time is ATen's headers, so files are compiled several at a time.
-set_target_properties(engine native_tests PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 14)
+set_target_properties(engine PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 14)
+
+# The packed package has no tests.
+file(GLOB test_sources CONFIGURE_DEPENDS test/*.cpp)
+if(test_sources)
+  add_executable(native_tests EXCLUDE_FROM_ALL ${test_sources})
+  target_link_libraries(native_tests PRIVATE engine)
+  target_compile_options(native_tests PRIVATE -O0)
+  set_target_properties(native_tests PROPERTIES RUNTIME_OUTPUT_DIRECTORY "${CMAKE_BINARY_DIR}"
+    UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 14)
+endif()
 
 if(CMAKE_JS_VERSION)
   file(GLOB binding_sources CONFIGURE_DEPENDS binding/*.cpp)

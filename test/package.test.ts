@@ -107,3 +107,19 @@ t.test('a failed install says what is missing and what mends it', async (t) => {
     stderr: /needs CMake. Run `/,
   });
 });
+
+t.test('the packed files are only what runs, and are enough to configure a build', async (t) => {
+  const listing = spawnSync('npm', ['pack', '--dry-run', '--json', '--ignore-scripts'], {
+    cwd: root,
+    encoding: 'utf8',
+  }).stdout;
+  const files = JSON.parse(listing.slice(listing.indexOf('[')))[0].files.map((file) => file.path);
+  t.strictSame(
+    files.filter((file) => /(^|\/)(test|bench|docs|lib)\//.test(file)),
+    [],
+  );
+  const packed = folderWith();
+  for (const file of files) fs.cpSync(path.join(root, file), path.join(packed, file));
+  const args = ['-S', packed, '-B', `${packed}/build`, `-DLIBTORCH=${root}/.libtorch`];
+  t.hasStrict(spawnSync('cmake', args, { encoding: 'utf8' }), { status: 0, stderr: '' });
+});
