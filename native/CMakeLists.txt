@@ -66,6 +66,8 @@ if(test_sources)
   add_executable(native_tests EXCLUDE_FROM_ALL ${test_sources})
   target_link_libraries(native_tests PRIVATE engine)
   target_compile_options(native_tests PRIVATE -O0)
+  # Without it, ATen's RecordFunction has other fields here than in LibTorch.
+  target_compile_definitions(native_tests PRIVATE NDEBUG)
   set_target_properties(native_tests PROPERTIES RUNTIME_OUTPUT_DIRECTORY "${CMAKE_BINARY_DIR}"
     UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 14)
 endif()

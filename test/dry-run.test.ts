@@ -85,6 +85,17 @@ t.test('the command prints each part, and passes on a fault in the reward', asyn
     stdout:
       /1 rows to train on.*"0" scored 1\n.*"I do not know." scored 0\n.*Weights.*8 replies at once.*Peak.*No fault/s,
   });
+  const unmapped = {
+    ...config,
+    task: { data: [{ prompt: 'go', city: 'Rome' }], reward: './reward.js' },
+  };
+  t.match(
+    runCommand(
+      folderWith({ 'run.yaml': stringify(unmapped), 'reward.js': 'module.exports = () => 0;' }),
+      'train run.yaml --dry-run',
+    ).stdout,
+    /Every try scored the same/,
+  );
   t.match(run('({ reply }) => JSON.parse(reply)'), {
     status: 0,
     stdout: /failed.*not valid JSON.*Some episodes failed/s,

@@ -18,6 +18,7 @@ export interface StagePlan extends Placement {
   data?: DataSummary;
   /** The longest first prompt, with room for its reply. */
   longestTokens: number;
+  tools: string[];
   trials: Trial[];
   /** For each process. */
   memory: MemoryEstimate;
@@ -65,6 +66,7 @@ export async function dryRun(
       longestTokens: job.promptTokens + settings.sampling.maxNewTokens,
       memory: estimateMemory(job, tensors, placement, settings, task),
       mergeBytes: earlier && estimateMerge(job, earlier, { tensors, settings }),
+      tools: task.toolbox.schemas.map(({ name }) => name),
       trials: await playTrials(worker, settings.seed, options.signal),
     });
     earlier = { tensors, settings };

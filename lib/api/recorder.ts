@@ -76,11 +76,10 @@ export class Recorder {
   /** Once the adapter has been saved. */
   async finish(steps: number): Promise<void> {
     const { folder, whole, adapter, logs } = this.run;
-    const settings = { ...this.settings, revision: this.policy.base.files.commit };
     await this.view('The model card', () =>
       replaceFile(
         path.join(adapter, 'README.md'),
-        modelCard(settings, steps, logs.read('evaluations')),
+        modelCard(this.settings, this.policy, steps, logs.read('evaluations')),
       ),
     );
     if (!this.eventFile) await this.view("TensorBoard's events", () => this.eventsFromLogs());

@@ -7,6 +7,8 @@ import { parseOverrides } from './overrides';
 import { describeData } from './train';
 
 const REPLY_SHOWN = 40;
+const FLAT_TRIALS =
+  'Every try scored the same, and the rows have no ground_truth. If the reward needs one, name its column in task.columns.ground_truth.';
 
 function describeTrial({ source, reply, turns, reward, error }: Trial): string {
   const said = JSON.stringify(
@@ -45,7 +47,11 @@ function memoryTable({ memory, device }: StagePlan, processes: number): string[]
 }
 
 function describeStage(stage: StagePlan, processes: number): string {
-  const { name, algorithm, dtype, device, data, longestTokens, trials, mergeBytes } = stage;
+  const { name, algorithm, dtype, device, data, longestTokens, tools, trials, mergeBytes } = stage;
+  const isFlat =
+    data?.columns.ground_truth?.length === 0 &&
+    algorithm !== 'sft' &&
+    new Set(trials.map(({ reward }) => reward)).size === 1;
   const spread = processes > 1 ? `, in ${processes} processes` : '';
   return [
     `${name ? `Stage ${name}` : 'Training'}: ${algorithm}, ${dtype} on ${device}${spread}`,
@@ -54,7 +60,9 @@ function describeStage(stage: StagePlan, processes: number): string {
       : []),
     ...(data ? [describeData(data)] : []),
     `The longest first prompt with its reply: ${longestTokens} tokens`,
+    ...(tools.length > 0 ? [`Tools, loaded but not called: ${tools.join(', ')}`] : []),
     ...trials.map(describeTrial),
+    ...(isFlat ? [FLAT_TRIALS] : []),
     ...memoryTable(stage, processes),
   ].join('\n  ');
 }

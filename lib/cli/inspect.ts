@@ -64,7 +64,7 @@ function describe(episode: EpisodeRecord, number: number, count: number): string
       `Return: ${brief(reward)}${success === undefined ? '' : success ? ', a success' : ', no success'}`,
     ground_truth !== undefined && `Ground truth: ${show(ground_truth)}`,
     result?.reason && `Reason: ${result.reason}`,
-    parts.length > 0 && `Parts: ${parts.join(', ')}`,
+    parts.length > 0 && `Scores and metrics: ${parts.join(', ')}`,
     error && `Error: ${error}`,
     dropped && `Not trained on: ${dropped === 'flat' ? 'its group was flat' : 'it failed'}`,
   ];
@@ -95,6 +95,8 @@ export async function inspectCommand(
   if (episodes.length === 0)
     throw new InputError(`The run in ${run} has no step ${options.step ?? 1}. Steps count from 1.`);
   const episode = choose(episodes, options.episode);
+  if (!episode && options.episode === 'failed')
+    throw new InputError(`No episode failed in step ${episodes[0]?.step}.`);
   if (!episode) {
     throw new InputError(
       `Step ${episodes[0]?.step} has no episode ${show(options.episode)}. Give 1 to ${episodes.length}, best, worst or failed.`,

@@ -72,6 +72,7 @@ export class Progress {
       isSupervised ? `loss ${report.loss.toFixed(3)}` : `reward ${report.reward.toFixed(2)}`,
       ...(report.flatGroups === undefined ? [] : [`flat ${percent(report.flatGroups)}`]),
       ...(report.kl === undefined ? [] : [`kl ${report.kl.toFixed(3)}`]),
+      ...((report.turns ?? 1) > 1 ? [`turns ${report.turns?.toFixed(1)}`] : []),
       `entropy ${report.entropy.toFixed(2)}`,
       `grad ${Number(report.gradNorm.toPrecision(2))}`,
       `${report.seconds.toFixed(1)} s/step`,

@@ -82,7 +82,12 @@ export async function trainCommand(
       [done, steps] = [stage.resumedAt, stage.steps];
       progress.begin(stage);
       for (const fault of stage.faults) progress.note(`Passing over a checkpoint: ${fault}.`);
-      if (stage.resumedAt > 0) progress.note(`Resuming after step ${stage.resumedAt}.`);
+      if (stage.resumedAt > 0)
+        progress.note(
+          stage.resumedAt < steps
+            ? `Resuming after step ${stage.resumedAt}.`
+            : `All ${steps} steps are done already. Raise steps to go on.`,
+        );
       if (stage.idleRanks > 0)
         progress.note(
           `${stage.idleRanks} of the ranks will have nothing to train on. Raise tasksPerStep.`,

@@ -44,6 +44,11 @@ export function findingsSection(runs: readonly LoggedRun[]): Html {
         html`<li>${runs.length > 1 && html`<b>${run.name}${run.stage && `, ${run.stage}`}:</b> `}${finding}`,
     ),
   );
-  const fine = html`<li class="fine">No sign of flat groups, collapsed entropy, replies cut off or failing rewards.`;
+  const isEarly = runs.some(
+    ({ metrics, algorithm }) => algorithm !== 'sft' && metrics.length < LEAST_RECENT_STEPS,
+  );
+  const fine = isEarly
+    ? html`<li>There are too few steps to tell whether training is sound.`
+    : html`<li class="fine">No sign of flat groups, collapsed entropy, replies cut off or failing rewards.`;
   return html`<ul class="findings">${items.length > 0 ? items : fine}</ul>`;
 }

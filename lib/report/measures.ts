@@ -19,6 +19,7 @@ export const RL_MEASURES: Measure<StepReport>[] = [
   ['KL of an update', 'approxKl'],
   ['Entropy', 'entropy'],
   ['Tokens in a reply', 'replyLength'],
+  ['Turns in an episode', 'turns'],
   ['Clip fraction', 'clipFraction', true],
   ['Flat groups', 'flatGroups', true],
   ['Gradient norm', 'gradNorm'],

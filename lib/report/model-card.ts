@@ -3,6 +3,7 @@
 import path from 'node:path';
 import { stringify } from 'yaml';
 import type { Settings } from '../config/schema';
+import type { Policy } from '../policy/policy';
 import { figure, percent } from '../support/spell';
 import type { LoggedEvaluation } from '../train/evaluation';
 import { EVALUATION_MEASURES, endsOf } from './measures';
@@ -26,12 +27,26 @@ function evaluationTable(evaluations: readonly LoggedEvaluation[]): string[] {
   ];
   return [
     '## Evaluation',
-    ends[0]?.heldOut
-      ? 'On tasks that it was not trained on.'
-      : 'On the tasks that it was trained on.',
+    `On tasks that it was ${ends[0]?.heldOut ? 'not ' : ''}trained on${ends[0]?.episodes ? `, over ${ends[0].episodes} episodes` : ''}.`,
     lines.map((cells) => `| ${cells.join(' | ')} |`).join('\n'),
   ];
 }
+
+const textUsage = (dtype: string): string => `from peft import AutoPeftModelForCausalLM
+from transformers import AutoTokenizer
+
+model = AutoPeftModelForCausalLM.from_pretrained(".", dtype="${dtype}")
+tokenizer = AutoTokenizer.from_pretrained(model.peft_config["default"].base_model_name_or_path)
+chat = [{"role": "user", "content": "Hello"}]
+inputs = tokenizer.apply_chat_template(chat, add_generation_prompt=True, return_tensors="pt")
+print(tokenizer.decode(model.generate(**inputs, max_new_tokens=64)[0]))`;
+
+const visionUsage = (dtype: string): string => `from peft import PeftConfig, PeftModel
+from transformers import AutoModelForImageTextToText, AutoProcessor
+
+base = PeftConfig.from_pretrained(".").base_model_name_or_path
+processor = AutoProcessor.from_pretrained(base)
+model = PeftModel.from_pretrained(AutoModelForImageTextToText.from_pretrained(base, dtype="${dtype}"), ".")`;
 
 const withoutFolders = (_: string, value: unknown): unknown =>
   typeof value === 'string' && path.isAbsolute(value) ? path.basename(value) : value;
@@ -39,11 +54,11 @@ const withoutFolders = (_: string, value: unknown): unknown =>
 /** The task and all folders are left out, as they may be private. */
 export function modelCard(
   settings: Settings,
+  { base, dtype }: Policy,
   steps: number,
   evaluations: readonly LoggedEvaluation[],
 ): string {
-  const { model, revision, quantization, algorithm, sampling, optimizer, tasksPerStep, seed } =
-    settings;
+  const { model, quantization, algorithm, sampling, optimizer, tasksPerStep, seed } = settings;
   const metadata = {
     // The hub refuses a folder here.
     base_model: path.isAbsolute(model) ? undefined : model,
@@ -52,7 +67,8 @@ export function modelCard(
   };
   const recipe = {
     model,
-    revision,
+    revision: base.files.commit,
+    dtype,
     quantization,
     algorithm,
     sampling,
@@ -65,10 +81,11 @@ export function modelCard(
     `# An adapter trained by ${algorithm.name.toUpperCase()}`,
     `thoughtloop trained it for ${steps} ${steps === 1 ? 'step' : 'steps'}. The base model's licence and limits apply to it.`,
     '## Use',
-    'Load the base model that is named below with transformers, and then:',
-    asCode(
-      'from peft import PeftModel\nmodel = PeftModel.from_pretrained(base_model, this_folder)',
-    ),
+    "From this folder. The tokenizer is the base model's, and prompts should be worded as they were in training.",
+    asCode((base.architecture.vision ? visionUsage : textUsage)(dtype)),
+    ...(quantization
+      ? [`It was trained on the base quantised to ${quantization}, and fits that best.`]
+      : []),
     ...evaluationTable(evaluations),
     '## Settings',
     asCode(stringify(JSON.parse(JSON.stringify(recipe), withoutFolders))),

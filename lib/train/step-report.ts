@@ -52,6 +52,8 @@ export interface RolloutReport extends Judgements {
   /** How many episodes ended with a return. The next is their mean, if there were any. */
   episodes: number;
   episodeReward?: number;
+  /** In one of those, on average. */
+  turns?: number;
   /** Tokens in a reply, and the share of replies that `maxNewTokens` cut off. */
   replyLength: number;
   cutOff: number;
@@ -134,6 +136,10 @@ export function describeRollout(given: readonly Digest[], settings: Settings): R
     rewardRange: (rewards.at(-1) ?? 0) - (rewards[0] ?? 0),
     episodes: returns.length,
     episodeReward: returns.length > 0 ? mean(returns) : undefined,
+    turns:
+      returns.length > 0
+        ? mean(episodes.flatMap(({ outcome }) => outcome?.length ?? []))
+        : undefined,
     ...describeJudgements(episodes),
     replyLength: meanOrZero(steps.map(({ tokens }) => tokens)),
     cutOff: meanOrZero(steps.map(({ cutOff }) => Number(cutOff))),
