@@ -137,6 +137,6 @@ export function chart(
           html`<text x="${x(step)}" y="${FRAME.bottom + 18}" text-anchor="middle">${step}</text>`,
       ),
   ];
-  return html`<figure class="chart"><figcaption>${title}${withKeys && series.map(({ name, colour }) => keyOf(name, colour))}</figcaption>
-<svg viewBox="0 0 330 174" role="img" aria-label="${title}, by step">${axes}${curves.map((curve) => drawCurve(curve, x, y))}${tooltips(curves, lastStep, x, spell)}</svg></figure>`;
+  return html`<figure class="chart"><figcaption>${title}</figcaption>
+<svg viewBox="0 0 330 174" role="img" aria-label="${title}, by step">${axes}${curves.map((curve) => drawCurve(curve, x, y))}${tooltips(curves, lastStep, x, spell)}</svg>${withKeys && series.map(({ name, colour }) => keyOf(name, colour))}</figure>`;
 }

@@ -13,7 +13,8 @@ body { max-width: 76rem; margin: 1.5rem auto 4rem; padding: 0 1rem; overflow-wra
   background: var(--paper); color: var(--ink) }
 h1 { font-size: 1.6rem; margin: 0 } h2 { font-size: 1.2rem; margin: 2rem 0 0.6rem }
 form { display: flex; flex-wrap: wrap; gap: 0.4rem 0.8rem; align-items: center }
-button, select { font: inherit; max-width: 100% }
+button, select { font: inherit; max-width: 100%; color: inherit; background: var(--card);
+  border: 1px solid var(--rule); border-radius: 6px; padding: 0.2rem 0.6rem; cursor: pointer }
 input[type=range] { flex: 1; min-width: 4rem }
 .replay { margin: 0.6rem 0 }
 .replay svg { width: 100%; background: #8882; border-radius: 8px }
@@ -32,8 +33,8 @@ th { font-weight: 500; color: var(--faint) }
 .key { margin-right: 1rem } .key::before { content: '●'; color: var(--colour); margin-right: 0.3rem }
 .charts { display: grid; grid-template-columns: repeat(auto-fill, minmax(17rem, 1fr)); gap: 0.8rem; margin-top: 0.8rem }
 .chart, .pane { background: var(--card); border-radius: 8px; padding: 0.6rem 0.8rem; margin: 0; min-width: 0 }
-.chart figcaption { font-weight: 600 } .chart figcaption .key { font-weight: 400; margin: 0 0 0 0.5rem; font-size: 0.85rem }
-.chart svg { display: block; width: 100% } .chart text { font-size: 12px; fill: var(--faint) }
+.chart figcaption { font-weight: 600 } .chart .key { display: inline-block; margin-right: 0.6rem; font-size: 0.85rem }
+.chart svg { display: block; width: 100% } .chart text { font-size: 13px; fill: var(--faint) }
 .chart line { stroke: var(--rule) } .chart polygon { fill: var(--colour); opacity: 0.18 }
 .chart polyline { fill: none; stroke: var(--colour); stroke-width: 1.8; stroke-linejoin: round; stroke-linecap: round }
 .chart circle { fill: var(--colour) } .chart rect { fill: transparent } .chart rect:hover { fill: #8883 }
