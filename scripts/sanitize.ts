@@ -50,4 +50,5 @@ run('jiti', ['test/fuzz-addon.test.ts'], {
   LD_PRELOAD: runtime.trim(),
   LD_LIBRARY_PATH: [path.join(libtorch, 'lib'), process.env.LD_LIBRARY_PATH ?? []].flat().join(':'),
   THOUGHTLOOP_PREBUILD: home,
+  TAP_TIMEOUT: '3600',
 });
