@@ -130,13 +130,10 @@ export async function exhibitsOf(
       index,
       reward: returnOf(episode),
       failed: episode.error !== undefined,
-      ended: episode.outcome !== undefined,
     })),
     (index) => episodes[index]?.slot,
   );
-  // A part of an episode has only a part of its return.
-  const whole = all.some(({ ended }) => ended) ? all.filter(({ ended }) => ended) : all;
-  const ranked = whole.filter(({ failed }) => !failed).sort((a, b) => b.reward - a.reward);
+  const ranked = all.filter(({ failed }) => !failed).sort((a, b) => b.reward - a.reward);
   const chosen: Record<ExhibitKind, (typeof all)[0] | undefined> = {
     best: ranked[0],
     median: ranked[Math.floor(ranked.length / 2)],

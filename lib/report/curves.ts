@@ -86,6 +86,8 @@ function table(variants: readonly Variant[]): Html {
   const titles = ['Run', 'Method', 'Steps', ...measures.map(([title]) => title)];
   const notes = [
     measures.length > 0 && 'The table goes from the first evaluation to the last. ',
+    variants.some(({ runs }) => runs[0]?.algorithm === 'ppo') &&
+      "PPO's short episodes end first, so its early steps can flatter success. ",
     variants.some(({ runs }) => runs.length > 1) &&
       'Bands and ± are a standard deviation over seeds.',
   ];

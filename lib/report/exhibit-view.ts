@@ -97,7 +97,7 @@ export function exhibitView(exhibit: Exhibit, scales: HeatScales): Html {
     source,
   );
   const verdict = success === undefined ? '' : success ? ', a success' : ', no success';
-  return html`<h3>${error ? 'Failed' : `Return ${figure(reward)}${verdict}`}</h3><p class="faint">${about}</p>${[
+  return html`<h3>${error ? 'Failed' : `${endReason ? 'Return' : 'Reward in this step'} ${figure(reward)}${verdict}`}</h3><p class="faint">${about}</p>${[
     reason && html`<p>${reason}</p>`,
     error && html`<p class="error">${error}</p>`,
     replay && replayView(replay),

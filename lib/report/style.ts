@@ -29,6 +29,7 @@ export const REPORT_STYLE = `${BASE_STYLE}
 .findings .fine { border-color: #1b9e77 }
 .wide { overflow-x: auto } table { border-collapse: collapse; font-variant-numeric: tabular-nums }
 th, td { text-align: left; padding: 0.25rem 1.4rem 0.25rem 0; border-bottom: 1px solid var(--rule); white-space: nowrap }
+@media (max-width: 40rem) { th, td { white-space: normal; overflow-wrap: normal; padding-right: 0.6rem; font-size: 0.85rem } }
 th { font-weight: 500; color: var(--faint) }
 .key { margin-right: 1rem } .key::before { content: '●'; color: var(--colour); margin-right: 0.3rem }
 .charts { display: grid; grid-template-columns: repeat(auto-fill, minmax(17rem, 1fr)); gap: 0.8rem; margin-top: 0.8rem }
