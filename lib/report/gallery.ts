@@ -7,7 +7,7 @@ import { exhibitView, heatScales, LEAST_LOG_PROB } from './exhibit-view';
 import { type Content, type Html, html } from './html';
 import type { LoggedRun } from './logged-runs';
 
-const MOST_BYTES = 6e6;
+const MOST_BYTES = 3e6;
 
 /** Drops every other step until the rest fit. The last goes last, and the first before it. */
 function within(bytes: number, steps: readonly Html[]): readonly Html[] {

@@ -47,7 +47,8 @@ th { font-weight: 500; color: var(--faint) }
 summary { cursor: pointer; color: var(--faint) }
 pre { font: 13px/1.6 ui-monospace, monospace; white-space: pre-wrap; margin: 0.3rem 0 }
 .prompt { color: var(--faint) } .error { color: #d1453b }
-.reply { background: var(--paper); padding: 0.5rem; border-radius: 6px; max-height: 28rem; overflow-y: auto }
+.reply { background: var(--paper); padding: 0.5rem; border-radius: 6px; max-height: 28rem; overflow-y: auto;
+  content-visibility: auto; contain-intrinsic-size: auto 2rem }
 .reply i { font-style: normal; border-radius: 2px; box-shadow: inset -1px 0 var(--paper); padding: 1px 0 }
 .reply i:hover { outline: 1px solid var(--ink) }
 [data-colour=advantage] i { --heat: var(--a) } [data-colour=value] i { --heat: var(--v) } [data-colour=logProb] i { --heat: var(--p) }
