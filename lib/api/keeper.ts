@@ -19,7 +19,7 @@ const OPTIMIZER = 'optimizer.safetensors';
 const STATE = 'state.bin';
 
 export class Keeper {
-  /** The run has a checkpoint. */
+  /** The run has a checkpoint. Only the leader's keeper says so. */
   hasSaved = false;
   /** As the last step left it. Playing on changes the trainer before it changes the weights. */
   private state?: TrainerState;

@@ -191,7 +191,7 @@ export async function trainStage(
     const save = async (): Promise<void> => {
       await keeper.save();
       // An adapter with no checkpoint would keep the run from being resumed.
-      if (!keeper.hasSaved || !ranks.leads) return;
+      if (!keeper.hasSaved) return;
       await trainer.policy.saveAdapter(run.adapter);
       await recorder.finish(result.steps);
     };

@@ -5,7 +5,6 @@ export interface PageElement {
   textContent: string;
   value: string;
   max: string;
-  hidden: boolean;
   readonly dataset: Record<string, string>;
   readonly content: { cloneNode(deep: true): unknown };
   readonly elements: Record<string, PageElement>;

@@ -1,9 +1,14 @@
 /** Which numbers of the logs are shown, and under what titles. */
 
 import type { LoggedEvaluation } from '../train/evaluation';
-import type { StepReport } from '../train/step-report';
+import type { Judgements, StepReport } from '../train/step-report';
 
 export type Measure<Line> = [title: string, key: keyof Line, isShare?: boolean];
+
+const JUDGEMENT_MEASURES: Measure<Judgements>[] = [
+  ['Success', 'successRate', true],
+  ['Valid replies', 'validityRate', true],
+];
 
 export const SUPERVISED_MEASURES: Measure<StepReport>[] = [
   ['Loss', 'loss'],
@@ -13,8 +18,7 @@ export const SUPERVISED_MEASURES: Measure<StepReport>[] = [
 
 export const RL_MEASURES: Measure<StepReport>[] = [
   ['Reward', 'reward'],
-  ['Success', 'successRate', true],
-  ['Valid replies', 'validityRate', true],
+  ...JUDGEMENT_MEASURES,
   ['KL to the reference', 'kl'],
   ['KL of an update', 'approxKl'],
   ['Entropy', 'entropy'],
@@ -27,8 +31,7 @@ export const RL_MEASURES: Measure<StepReport>[] = [
 
 export const EVALUATION_MEASURES: Measure<LoggedEvaluation>[] = [
   ['Mean reward', 'meanReward'],
-  ['Success', 'successRate', true],
-  ['Valid replies', 'validityRate', true],
+  ...JUDGEMENT_MEASURES,
   ['Validation loss', 'validationLoss'],
 ];
 

@@ -1,7 +1,7 @@
 /** Which task comes when. Each is a function of the seed and a position, so no state can drift. */
 
 import { deriveSeed, shuffled } from '../policy/seeds';
-import type { Dataset, Start } from './task';
+import type { Dataset, Start, Task } from './task';
 
 /** Training resets with seeds below this, and evaluation with seeds from it up. */
 const FIRST_EVALUATION_SEED = 2 ** 30;
@@ -25,3 +25,7 @@ export function evaluationStarts(data: Dataset | undefined, count: number): Star
     row: data?.evaluation[index],
   }));
 }
+
+/** Names a start in a message. */
+export const sourceOf = ({ row, seed }: Start, { env }: Task): string =>
+  row?.place ?? `${env?.name} with seed ${seed}`;

@@ -8,6 +8,7 @@ import type { Actor } from './actor';
 import { failure, type PlayOptions } from './player';
 import { Players } from './players';
 import { conversationOf, settle } from './settle';
+import { sourceOf } from './starts';
 import type { Start, Task } from './task';
 
 export interface GroupPlan {
@@ -80,7 +81,7 @@ export class RolloutWorker {
           }),
         ),
       );
-      const source = start.row?.place ?? `${task.env?.name} with seed ${start.seed}`;
+      const source = sourceOf(start, task);
       const verdicts = await this.scorer.scoreGroup(
         members.map(async (played, member) =>
           conversationOf(await played, `${source}, sample ${member + 1}`),

@@ -2,7 +2,7 @@
 
 import { scriptedActor } from '../rollout/actor';
 import { requireSomeValid } from '../rollout/settle';
-import { trainingStarts } from '../rollout/starts';
+import { sourceOf, trainingStarts } from '../rollout/starts';
 import type { RolloutWorker } from '../rollout/worker';
 import { canonicalJson } from '../support/plain';
 import type { Row, View } from '../types/agent';
@@ -55,7 +55,7 @@ export async function playTrials(
     );
     for (const { steps, outcome, error } of episodes) {
       trials.push({
-        source: start.row?.place ?? `${env?.name} with seed ${start.seed}`,
+        source: sourceOf(start, worker.task),
         reply: steps[0]?.sample.text ?? '',
         turns: steps.length,
         reward: outcome?.reward,
