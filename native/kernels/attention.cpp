@@ -11,7 +11,10 @@
 namespace thoughtloop {
 namespace {
 
-constexpr int64_t kTileQueries = 48;
+// A larger tile reads far keys less often, but multiplies more that its rows cannot see yet.
+int64_t tile_queries(const AttentionLayout& layout) {
+  return std::clamp(std::ranges::max(layout.depths) / 512, 1, 4) * 48;
+}
 
 // Cuts a layer's attention into tiles of one key head and a few rows.
 class Tiling {
@@ -21,7 +24,7 @@ class Tiling {
         dim(layout.spans[0].range.block->keys.size(2)),
         group(queries.size(1) / (heads * dim)),
         rows_per_tile(std::clamp<int64_t>(divide_up(queries.size(0), at::get_num_threads()), 1,
-                                          divide_up(kTileQueries, group))),
+                                          divide_up(tile_queries(layout), group))),
         tiles(divide_up(queries.size(0), rows_per_tile)),
         layout_(layout),
         layer_(layer),
@@ -114,8 +117,7 @@ Attended attend(const AttentionLayout& layout, int64_t layer, const at::Tensor& 
   const Tiling t(layout, layer, queries);
   Attended attended{allocate(queries.sizes(), at::kCPU),
                     allocate({queries.size(0), t.heads * t.group}, at::kCPU)};
-  const int64_t scratch =
-      t.rows_per_tile * t.group * (2 * t.dim + std::ranges::max(layout.depths) + 32);
+  const int64_t scratch = t.rows_per_tile * t.group * (2 * t.dim + cpu::kAttentionBand + 18);
   parallel_tasks(t.heads * t.tiles, [&](int64_t task) {
     kernels->attend(t.tile(task / t.tiles, task % t.tiles, attended, nullptr),
                     thread_scratch(scratch));

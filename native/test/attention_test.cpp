@@ -7,10 +7,11 @@ namespace thoughtloop::test {
 
 // The oracle is ATen's own attention on each sequence alone, differentiated by autograd.
 TEST(tree_attention_matches_each_sequence_alone) {
-  for (const auto& [kv_heads, group, dim] : {std::tuple{1, 1, 2}, {3, 3, 64}, {2, 7, 22}}) {
+  for (const auto& [kv_heads, group, dim, longest] :
+       {std::tuple{1, 1, 2, 130}, {3, 3, 64, 130}, {2, 7, 22, 130}, {1, 3, 10, 1100}}) {
     PrefixTree tree;
     std::vector<PrefixNode*> ends, nodes;
-    for (auto [prompt, tokens, mask] : random_family(7)) {
+    for (auto [prompt, tokens, mask] : random_family(7, longest)) {
       prompt.tokens.insert(prompt.tokens.end(), tokens.begin(), tokens.end());
       ends.push_back(tree.insert(tree.root(), placed(prompt)->keys, placed(prompt)));
     }

@@ -74,11 +74,11 @@ inline std::vector<std::shared_ptr<const Prompt>> prompts_of(
 }
 
 // Prompts cut from one stem, and replies over two tokens, so that they share in every way.
-inline std::vector<ScoredSequence> random_family(int64_t count) {
-  const auto stem = random_tokens(130, 2);
+inline std::vector<ScoredSequence> random_family(int64_t count, int64_t longest = 130) {
+  const auto stem = random_tokens(longest, 2);
   std::vector<ScoredSequence> sequences;
   while (std::ssize(sequences) < count) {
-    const int64_t length = between(0, 1) ? between(1, 130) : 100;
+    const int64_t length = between(0, 1) ? between(1, longest) : longest - 30;
     sequences.push_back(
         {text({stem.begin(), stem.begin() + length}), random_tokens(between(1, 12), 2), {}});
   }

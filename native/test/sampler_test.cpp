@@ -62,6 +62,13 @@ void expect_scored_as_sampled(Engine& engine, const Ask& ask, const Sample& samp
 
 }  // namespace
 
+TEST(a_reply_that_crosses_into_the_next_band_of_keys_is_scored_as_sampled) {
+  const auto engine = random_engine();
+  const std::vector<Ask> asks(3, {random_tokens(cpu::kAttentionBand - 5), {.max_new_tokens = 12}});
+  const auto samples = sample_all(*engine, asks, 3);
+  for (const Sample& sample : samples) expect_scored_as_sampled(*engine, asks[0], sample);
+}
+
 TEST(sampled_log_probs_and_values_equal_scored_ones) {
   const auto engine = random_engine({.batch_tokens = 40});
   const auto asks = random_asks(16);

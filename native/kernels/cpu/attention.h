@@ -34,47 +34,73 @@ inline void gather_queries(const AttentionTile& t, const float* from, int64_t st
   }
 }
 
-// `scratch` holds queries * (2 * head_dim + the greatest depth + 32) numbers.
+// Turns one query's next `size` scores into weights, and rescales its sums if they raise its peak.
+inline void weigh_scores(float* scores, int64_t size, float scale, float& peak, float& sum,
+                         float* mixed, int64_t dim) {
+  const float highest = fmaxf(peak, largest(scores, size));
+  if (highest > peak && sum > 0) {
+    const float shrink = exp(splat((peak - highest) * scale))[0];
+    sum *= shrink;
+    for (int64_t i = 0; i < dim; ++i) mixed[i] *= shrink;
+  }
+  peak = highest;
+  Vec sums{};
+  for (int64_t i = 0; i < size; i += kLanes) {
+    const Vec weight = exp((load(scores + i, size - i, -INFINITY) - highest) * scale);
+    store(scores + i, weight);
+    sums += weight;
+  }
+  sum += sum_lanes(sums);
+}
+
+// Goes through the keys a band of depths at a time, so that their scores stay in the cache. Bands
+// begin at fixed depths, so a row's bits do not depend on how its keys are cut into spans.
+// `scratch` holds queries * (2 * head_dim + kAttentionBand + 18) numbers.
 void attend(const AttentionTile& t, float* scratch) {
   const int64_t dim = t.head_dim;
   const int64_t count = (t.last_row - t.first_row) * t.group;
-  const int64_t width = (pieces(deepest(t, t.first_row, t.last_row) + 1, 16) | 1) * 16;
+  const int64_t all_keys = deepest(t, t.first_row, t.last_row) + 1;
+  const int64_t width = (pieces(smaller(all_keys, kAttentionBand), 16) | 1) * 16;
   const float scale = 1 / sqrtf(static_cast<float>(dim));
-  float* queries = scratch;
-  float* mixed = queries + count * dim;
-  float* scores = mixed + count * dim;  // Indexed by depth, however the keys are cut into spans.
+  const auto take = [&](int64_t columns) { return (scratch += count * columns) - count * columns; };
+  float *scores = take(width), *queries = take(dim), *mixed = take(dim);
+  float *peaks = take(1), *sums = take(1);
   gather_queries(t, t.queries, t.query_stride, queries);
+  std::memset(mixed, 0, count * dim * sizeof(float));
+  for (int64_t query = 0; query < count; ++query) peaks[query] = -INFINITY, sums[query] = 0;
 
-  for (const Keys* span = t.spans; span != t.spans + t.span_count; ++span) {
-    const auto [first, size, keys] = overlap(t, *span);
-    product({queries + first * dim, dim, 1, span->keys, span->key_stride,
-             scores + first * width + span->start, width, size, keys, dim, false});
+  for (int64_t band = 0; band < all_keys; band += kAttentionBand) {
+    const auto each_span = [&](const auto& multiply) {
+      for (const Keys* span = t.spans; span != t.spans + t.span_count; ++span) {
+        const auto [first, size, seen] = overlap(t, *span);
+        const int64_t key = larger(0, band - span->start);
+        const int64_t keys = smaller(seen, band + kAttentionBand - span->start) - key;
+        if (keys > 0)
+          multiply(*span, first, size, key, keys,
+                   scores + first * width + span->start + key - band);
+      }
+    };
+    each_span([&](auto& span, auto first, auto size, auto key, auto keys, float* part) {
+      product({queries + first * dim, dim, 1, span.keys + key, span.key_stride, part, width, size,
+               keys, dim, false});
+    });
+    for (int64_t query = 0; query < count; ++query) {
+      const int64_t depth = t.depths[t.first_row + query / t.group];
+      const int64_t seen = larger(0, smaller(kAttentionBand, depth + 1 - band));
+      float* weights = scores + query * width;
+      weigh_scores(weights, seen, scale, peaks[query], sums[query], mixed + query * dim, dim);
+      std::memset(weights + seen, 0, (width - seen) * sizeof(float));
+    }
+    each_span([&](auto& span, auto first, auto size, auto key, auto keys, float* part) {
+      product({part, width, 1, span.values + key * dim, dim, mixed + first * dim, dim, size, dim,
+               keys, true});
+    });
   }
   for (int64_t query = 0; query < count; ++query) {
-    const int64_t row = t.first_row + query / t.group;
-    const int64_t seen = t.depths[row] + 1;
-    float* weights = scores + query * width;
-    const float peak = largest(weights, seen);
-    Vec sums{};
-    for (int64_t i = 0; i < seen; i += kLanes) {
-      const Vec weight = exp((load(weights + i, seen - i, -INFINITY) - peak) * scale);
-      store(weights + i, weight);
-      sums += weight;
-    }
-    const float sum = sum_lanes(sums);
-    for (int64_t i = 0; i < width; i += kLanes) {
-      store(weights + i, i < seen ? load(weights + i) * (1 / sum) : Vec{});
-    }
-    t.log_sums[row * t.log_sum_stride + query % t.group] = peak * scale + logf(sum);
-  }
-  std::memset(mixed, 0, count * dim * sizeof(float));
-  for (const Keys* span = t.spans; span != t.spans + t.span_count; ++span) {
-    const auto [first, size, keys] = overlap(t, *span);
-    product({scores + first * width + span->start, width, 1, span->values, dim, mixed + first * dim,
-             dim, size, dim, keys, true});
-  }
-  for (int64_t row = t.first_row; row < t.last_row; ++row, mixed += t.group * dim) {
-    std::memcpy(t.output + row * t.output_stride, mixed, t.group * dim * sizeof(float));
+    const int64_t row = t.first_row + query / t.group, head = query % t.group;
+    float* to = t.output + row * t.output_stride + head * dim;
+    for (int64_t i = 0; i < dim; ++i) to[i] = mixed[query * dim + i] * (1 / sums[query]);
+    t.log_sums[row * t.log_sum_stride + head] = peaks[query] * scale + logf(sums[query]);
   }
 }
 

@@ -105,6 +105,8 @@ struct AttentionTile {
   int64_t grad_stride;
 };
 
+// How many keys attention takes at a time, forward and backward.
+inline constexpr int64_t kAttentionBand = 512;
 inline constexpr int64_t kAttentionKeyBlock = 96;
 
 struct Softmax {
