@@ -7,8 +7,11 @@
 namespace thoughtloop::cpu {
 namespace {
 
-// A tile of the result lives in registers: two vectors wide and as tall as will fit.
-constexpr int kPackedTileRows = kRegisters * 3 / 8;
+// A tile of the result lives in registers: two vectors wide and as tall as will fit. With only 16,
+// widening's mask costs a row.
+template <Arithmetic kArithmetic>
+constexpr int kPackedTileRows =
+    kRegisters * 3 / 8 - (kRegisters == 16 && kArithmetic == Arithmetic::kWidenedBf16);
 constexpr int64_t kPackedTileWidth = 2 * kLanes;
 
 // What a later tile will need, fetched while this one computes: two cache lines for each row of
@@ -56,8 +59,9 @@ inline void add_outer_product(Vec (&sums)[kRows][2], const float* x, Vec left, V
   }
 }
 
+// Inlined into its caller, it has its sums kept in memory by GCC, which halves its speed.
 template <Arithmetic kArithmetic, int kRows>
-void packed_tile(const PackedTile& tile, int64_t rows) {
+[[gnu::noinline]] void packed_tile(const PackedTile& tile, int64_t rows) {
   if constexpr (kRows > 1) {
     if (rows < kRows) return packed_tile<kArithmetic, kRows - 1>(tile, rows);
   }
@@ -134,7 +138,7 @@ void gather_inputs(const float* x, int64_t stride, int64_t rows, int64_t inputs,
 template <Arithmetic kArithmetic>
 void packed_product_as(const PackedProduct& p, float* scratch) {
   constexpr bool kPairs = kArithmetic != Arithmetic::kFloat32;
-  const int64_t tiles = pieces(p.rows, kPackedTileRows);
+  const int64_t tiles = pieces(p.rows, kPackedTileRows<kArithmetic>);
   const auto tile_start = [&](int64_t tile) { return p.rows * tile / tiles; };
   const int64_t all_blocks = pieces(p.inputs, kInputBlock);
   const int64_t blocks_per_pass = pieces(all_blocks, pieces(p.inputs, kMaxBlockInputs));
@@ -182,7 +186,7 @@ void packed_product_as(const PackedProduct& p, float* scratch) {
             ahead = {reinterpret_cast<const char*>(x + rows * p.x_stride), 64, p.x_stride * 4,
                      kInputBlock * 4};
         }
-        packed_tile<kArithmetic, kPackedTileRows>(
+        packed_tile<kArithmetic, kPackedTileRows<kArithmetic>>(
             {.x = scratch + row * row_words,
              .input_blocks = blocks,
              .weight = weight,
