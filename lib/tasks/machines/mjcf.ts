@@ -192,7 +192,8 @@ export function buildScene(
 
   const xml = tag('mujoco', {}, [
     tag('option', { timestep: TIME_STEP, gravity: [0, -gravity, 0], integrator: 'implicitfast' }, [
-      tag('flag', { autoreset: 'disable' }),
+      // What has come to rest, and has no motor to start it, is not stepped until it is touched.
+      tag('flag', { autoreset: 'disable', sleep: 'enable' }),
     ]),
     tag('size', { memory: '16M' }),
     tag('default', {}, [tag('joint', { damping: 0.05 })]),
