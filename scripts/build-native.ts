@@ -38,9 +38,18 @@ function cmakeJs(...args: string[]): void {
   }
 }
 
+/** CMake refuses a cache from another folder, and `npx` would hide its message. */
+function dropMovedCache(out: string): void {
+  const cache = path.resolve(packageRoot, out, 'CMakeCache.txt');
+  if (!fs.existsSync(cache)) return;
+  const home = /^CMAKE_CACHEFILE_DIR:INTERNAL=(.*)$/m.exec(fs.readFileSync(cache, 'utf8'))?.[1];
+  if (home !== path.dirname(cache)) fs.rmSync(cache);
+}
+
 function compile(libtorch: string, out: string, target: string): void {
   requireTool('cmake', 'CMake');
   requireTool(process.env.CXX || 'c++', 'a C++ compiler');
+  dropMovedCache(out);
   const jobs = Math.min(os.availableParallelism(), Math.ceil(os.totalmem() / BYTES_PER_COMPILER));
   const strict = process.env.THOUGHTLOOP_WERROR ? 'ON' : 'OFF';
   cmakeJs(

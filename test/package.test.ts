@@ -108,6 +108,15 @@ t.test('a failed install says what is missing and what mends it', async (t) => {
   });
 });
 
+t.test('a build folder that was moved is configured again', async (t) => {
+  const out = folderWith({
+    'CMakeCache.txt': fs.readFileSync(path.join(root, 'build/CMakeCache.txt'), 'utf8'),
+  });
+  const args = [JITI, 'scripts/build-native.ts', '--out', out, '--target', 'help'];
+  const { status, stderr } = spawnSync(process.execPath, args, { cwd: root, encoding: 'utf8' });
+  t.equal(status, 0, stderr);
+});
+
 t.test('the packed files are only what runs, and are enough to configure a build', async (t) => {
   const listing = spawnSync('npm', ['pack', '--dry-run', '--json', '--ignore-scripts'], {
     cwd: root,
