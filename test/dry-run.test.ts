@@ -83,7 +83,7 @@ t.test('the command prints each part, and passes on a fault in the reward', asyn
   t.match(run('({ reply, ground_truth }) => Number(reply === ground_truth)'), {
     status: 0,
     stdout:
-      /1 rows to train on.*"0" scored 1\n.*"I do not know." scored 0\n.*Weights.*8 replies at once.*Peak.*No fault/s,
+      /1 row to train on.*"0" scored 1\n.*"I do not know." scored 0\n.*Weights.*8 replies at once.*Peak.*No fault/s,
   });
   const unmapped = {
     ...config,

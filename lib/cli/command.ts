@@ -1,3 +1,4 @@
+import { STOP_FROM_ELSEWHERE } from '../native/process-group';
 import type { Progress } from './progress';
 
 /** What a command is given. */
@@ -15,3 +16,7 @@ export interface Output {
 }
 
 export const EXIT = { failed: 1, badInput: 2, interrupted: 130 } as const;
+
+/** Whether what was thrown is a request to stop, here or on another rank, and no fault. */
+export const isStop = (error: unknown, signal: AbortSignal): boolean =>
+  (signal.aborted && error === signal.reason) || error === STOP_FROM_ELSEWHERE;

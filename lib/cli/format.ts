@@ -1,5 +1,5 @@
 import path from 'node:path';
-import { percent } from '../support/spell';
+import { counted, percent } from '../support/spell';
 import type { Evaluation } from '../train/evaluation';
 
 export function duration(seconds: number): string {
@@ -37,7 +37,7 @@ export function describeEvaluation(evaluation: Evaluation): string {
     loss && `${loss}, `,
     successRate !== undefined && `success ${percent(successRate)}, `,
     validityRate !== undefined && `valid ${percent(validityRate)}, `,
-    `mean reward ${meanReward.toFixed(2)} over ${episodes} episodes`,
+    `mean reward ${meanReward.toFixed(2)} over ${counted(episodes, 'episode')}`,
     !heldOut && ' of the training prompts, as none are held out',
     trainingValidityRate !== undefined &&
       `; valid ${percent(trainingValidityRate)} on training prompts`,

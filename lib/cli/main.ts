@@ -1,9 +1,8 @@
 import { Console } from 'node:console';
 import { CommanderError } from 'commander';
 import { hasMetRanks } from '../api/with-ranks';
-import { STOP_FROM_ELSEWHERE } from '../native/process-group';
 import { InputError, messageOf } from '../types/errors';
-import { type Context, EXIT } from './command';
+import { type Context, EXIT, isStop } from './command';
 import { isFollower, isStartedByLeader } from './launch';
 import { defineProgram } from './program';
 import { Progress } from './progress';
@@ -11,7 +10,7 @@ import { watchProcess } from './watch-process';
 
 function exitCodeFor(error: unknown, { progress, signal }: Context): number {
   if (error instanceof CommanderError) return error.exitCode === 0 ? 0 : EXIT.badInput;
-  if ((signal.aborted && error === signal.reason) || error === STOP_FROM_ELSEWHERE) {
+  if (isStop(error, signal)) {
     progress.note('Stopped.');
     return EXIT.interrupted;
   }

@@ -4,15 +4,15 @@ import type { SummaryRow } from '../api/summary';
 import { type TrainOptions, type TrainResult, train } from '../api/train';
 import { loadConfig, loadPlan } from '../config/load';
 import { datedRunFolder } from '../runs/run-folder';
-import { percent } from '../support/spell';
-import { type Context, EXIT, type Output } from './command';
+import { counted, percent } from '../support/spell';
+import { type Context, EXIT, isStop, type Output } from './command';
 import { describeExport } from './export';
 import { describeEvaluation, duration, shortPath } from './format';
 import { withProcesses } from './launch';
 import { parseOverrides } from './overrides';
 
 function lastLine({ steps, seconds, interrupted, before, after, adapter }: TrainResult): string {
-  const effort = `${steps} ${steps === 1 ? 'step' : 'steps'} (${duration(seconds)})`;
+  const effort = `${counted(steps, 'step')} (${duration(seconds)})`;
   const where = `The adapter is in ${shortPath(adapter)}`;
   if (interrupted) return `Stopped after ${effort}; --resume goes on. ${where}`;
   if (!before || !after) return `Trained for ${effort}. ${where}`;
@@ -57,7 +57,7 @@ export function describeData({ training, heldOut, columns }: DataSummary): strin
   const parts = Object.entries(columns).map(([part, names]) =>
     names.length > 0 ? `${part} from ${names.join(' or ')}` : `no ${part}`,
   );
-  return `Data: ${training} rows to train on, ${heldOut} held out. Columns (see task.columns): ${parts.join(', ')}`;
+  return `Data: ${counted(training, 'row')} to train on, ${heldOut} held out. Columns (see task.columns): ${parts.join(', ')}`;
 }
 
 export async function trainCommand(
@@ -95,7 +95,7 @@ export async function trainCommand(
       const seed = several ? `Seed ${stage.seed}. ` : '';
       if (stage.name || seed)
         progress.note(
-          `${seed}${stage.name ? `Stage ${stage.name}: ` : ''}${steps} steps of ${stage.algorithm}`,
+          `${seed}${stage.name ? `Stage ${stage.name}: ` : ''}${counted(steps, 'step')} of ${stage.algorithm}`,
         );
     },
     onMerge: (merged) => progress.note(describeExport(merged)),
@@ -121,7 +121,7 @@ export async function trainCommand(
     },
   };
   const result = await withProcesses(nproc, () => train(config, options)).catch((error) => {
-    if (done > 0)
+    if (done > 0 && !isStop(error, signal))
       progress.note(`Failed after step ${done}. What was saved is in ${shortPath(out as string)}`);
     throw error;
   });
