@@ -23,6 +23,6 @@ stages:
     tasksPerStep: 6
   rl:
     algorithm: { name: grpo, groupSize: 16, estimator: passAtK, k: 2, klCoef: 0.001 }
-    optimizer: { learningRate: 2e-4 }
+    optimizer: { learningRate: 5e-4 }
     tasksPerStep: 1
-    steps: 24
+    steps: 40
