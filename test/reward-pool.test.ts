@@ -89,7 +89,7 @@ t.test('a crash is tried again in a new process, and a runaway pattern is contai
   const runaway = { use: 'regex', options: { pattern: '^(a+)+b' } };
   await t.rejects(
     play(runaway, 1, { timeoutSeconds: 0.3, retries: 0 }),
-    badInput(/All 1 episodes failed.*no answer/),
+    badInput(/The only episode failed.*no answer/),
   );
 });
 

@@ -68,7 +68,7 @@ t.test('only timeouts, 429 and 5xx are tried again', async (t) => {
   t.has((await play((await serve(t, 429, 0)).reward)).evaluation, { meanReward: 4, invalid: 0 });
   await t.rejects(
     play((await serve(t, 500, 503, 500)).reward),
-    badInput(/All 1 episodes failed.*answered 500: no, \(the key\)/),
+    badInput(/The only episode failed.*answered 500: no, \(the key\)/),
   );
   for (const status of [401, 403, 422, 307]) {
     const { requests, reward } = await serve(t, status);

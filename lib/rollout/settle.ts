@@ -60,7 +60,11 @@ export function settle(
 /** When everything fails the cause is not bad luck, so no choice of `onInvalid` goes on. */
 export function requireSomeValid(episodes: readonly Pick<Episode, 'error'>[]): void {
   if (episodes.some(({ error }) => !error)) return;
-  throw new InputError(`All ${episodes.length} episodes failed. The first: ${episodes[0]?.error}`);
+  const which =
+    episodes.length === 1
+      ? 'The only episode failed'
+      : `All ${episodes.length} episodes failed. The first`;
+  throw new InputError(`${which}: ${episodes[0]?.error}`);
 }
 
 /** Of the whole episode or, if it has no outcome, of the steps that it holds. */
