@@ -10,9 +10,9 @@ import { type BaseModel, openBaseModel } from '../lib/policy/base-model';
 import { gigabytes } from '../lib/support/spell';
 import { describeMachine, MODEL, median, printTable, runBenchmark } from './machine';
 import { ourSide } from './side';
-import { arithmeticOf, type OurStep, type Shape, workloadOf } from './workload';
+import { arithmeticOf, type OurStep, type Shape, type Workload, workloadOf } from './workload';
 
-type Run = (shape: Shape, steps: number, overrides?: Record<string, unknown>) => Promise<OurStep[]>;
+type Run = (shape: Shape, steps: number, changes: Partial<Workload>) => Promise<OurStep[]>;
 
 const SMALL: Shape = { prompts: [66, 66], replies: 8, replyTokens: 32 };
 /** For a machine's changes of pace. */
@@ -53,7 +53,8 @@ async function tenfold(base: BaseModel, threads: number): Promise<boolean> {
 }
 
 async function steady(run: Run): Promise<boolean> {
-  const steps = await run({ prompts: [20], replies: 2, replyTokens: 3, ragged: true }, 500);
+  const shape = { prompts: [20], replies: 2, replyTokens: 3, ragged: true };
+  const steps = await run(shape, 500, { collectsGarbage: true });
   const marks = [50, 100, 200, 300, 400, 500];
   const resident = marks.map((step) => steps[step - 1]?.residentBytes ?? NaN);
   printTable([
@@ -67,7 +68,9 @@ async function within(run: Run, shape: Shape, budgets: number[]): Promise<boolea
   const rows = [['memoryBudget', 'Peak memory', 'First step']];
   let met = true;
   for (const memoryBudget of budgets) {
-    const { peakBytes, seconds } = (await run(shape, 1, { memoryBudget }))[0] as OurStep;
+    const { peakBytes, seconds } = (
+      await run(shape, 1, { overrides: { memoryBudget } })
+    )[0] as OurStep;
     met &&= peakBytes <= memoryBudget;
     rows.push([gigabytes(memoryBudget), gigabytes(peakBytes), `${seconds.toFixed(1)} s`]);
   }
@@ -81,8 +84,8 @@ async function within(run: Run, shape: Shape, budgets: number[]): Promise<boolea
 runBenchmark(async () => {
   console.log(await describeMachine());
   const [{ threads }, base] = [await addon().describe(), await openBaseModel(MODEL, {})];
-  const run: Run = async (shape, count, overrides) => {
-    using side = ourSide({ ...(await workloadOf(base, shape, threads)), overrides });
+  const run: Run = async (shape, count, changes) => {
+    using side = ourSide({ ...(await workloadOf(base, shape, threads)), ...changes });
     const steps: OurStep[] = [];
     while (steps.length < count) steps.push(await side.step());
     return steps;

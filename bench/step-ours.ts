@@ -1,10 +1,15 @@
 /** Our side of the speed benchmarks: see side.ts. */
 
 import { createInterface } from 'node:readline';
+import v8 from 'node:v8';
+import vm from 'node:vm';
 import { Trainer } from '../lib';
 import { groupBy, sum } from '../lib/algorithms/statistics';
 import type { Engine } from '../lib/native/types';
 import type { OurStep, Workload } from './workload';
+
+v8.setFlagsFromString('--expose-gc');
+const collectGarbage: () => void = vm.runInNewContext('gc');
 
 /** Adds up the time that the engine's calls take, by phase. */
 function timePhases(engine: Engine): Record<'forward' | 'backward' | 'update', number> {
@@ -32,8 +37,8 @@ function timePhases(engine: Engine): Record<'forward' | 'backward' | 'update', n
 
 async function serve(): Promise<void> {
   const lines = createInterface({ input: process.stdin })[Symbol.asyncIterator]();
-  const { model, prompts, replies, replyTokens, ragged, rank, rows, overrides }: Workload =
-    JSON.parse((await lines.next()).value);
+  const workload: Workload = JSON.parse((await lines.next()).value);
+  const { model, prompts, replies, replyTokens, ragged, rank, rows, overrides } = workload;
   const trainer = await Trainer.create(
     {
       model,
@@ -61,6 +66,7 @@ async function serve(): Promise<void> {
       prompt: group[0]?.steps[0]?.prompt.tokens.length ?? 0,
       replies: group.map(({ steps }) => steps[0]?.sample.tokens.length ?? 0),
     }));
+    if (workload.collectsGarbage) collectGarbage();
     const answer: OurStep = {
       seconds,
       phases: {

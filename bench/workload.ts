@@ -28,6 +28,8 @@ export interface Workload extends Omit<Shape, 'prompts'> {
   rows?: { prompt: Message[]; completion: Message[] }[];
   /** Further config keys, for our side. */
   overrides?: Record<string, unknown>;
+  /** After each of our steps, so that garbage which V8 has yet to collect does not look like a leak. */
+  collectsGarbage?: boolean;
 }
 
 /** One side's answer to one step. */
