@@ -69,6 +69,12 @@ void attend(const AttentionTile& t, float* scratch) {
   std::memset(mixed, 0, count * dim * sizeof(float));
   for (int64_t query = 0; query < count; ++query) peaks[query] = -INFINITY, sums[query] = 0;
 
+  // In decoding, replies' blocks lie far apart and each is read once, so the hardware would start
+  // on every one too late.
+  const auto next_reply = [&](const Keys& span, const float* Keys::* part) -> const float* {
+    const bool follows = span.last_row - span.first_row == 1 && &span + 1 != t.spans + t.span_count;
+    return follows ? (&span + 1)->*part : nullptr;
+  };
   for (int64_t band = 0; band < all_keys; band += kAttentionBand) {
     const auto each_span = [&](const auto& multiply) {
       for (const Keys* span = t.spans; span != t.spans + t.span_count; ++span) {
@@ -82,7 +88,7 @@ void attend(const AttentionTile& t, float* scratch) {
     };
     each_span([&](auto& span, auto first, auto size, auto key, auto keys, float* part) {
       product({queries + first * dim, dim, 1, span.keys + key, span.key_stride, part, width, size,
-               keys, dim, false});
+               keys, dim, false, next_reply(span, &Keys::keys)});
     });
     for (int64_t query = 0; query < count; ++query) {
       const int64_t depth = t.depths[t.first_row + query / t.group];
@@ -93,7 +99,7 @@ void attend(const AttentionTile& t, float* scratch) {
     }
     each_span([&](auto& span, auto first, auto size, auto key, auto keys, float* part) {
       product({part, width, 1, span.values + key * dim, dim, mixed + first * dim, dim, size, dim,
-               keys, true});
+               keys, true, next_reply(span, &Keys::values)});
     });
   }
   for (int64_t query = 0; query < count; ++query) {

@@ -37,7 +37,14 @@ void product_tile(const Product& p, int64_t first_row, int64_t first_column) {
       sums[row][v] = p.accumulate ? load(c + row * c_stride + v * kLanes, lanes(v)) : Vec{};
     }
   }
+  const bool fetches = p.next_b && first_row == 0;
   for (int64_t i = 0; i < p.inner; ++i, a += p.a_inner_stride, b += p.b_stride) {
+    if (fetches) {
+      THOUGHTLOOP_UNROLL
+      for (int at = 0; at < kVectors * kLanes; at += 16) {
+        __builtin_prefetch(p.next_b + (b - p.b) + at, 0, 2);
+      }
+    }
     Vec terms[kVectors];
     THOUGHTLOOP_UNROLL
     for (int v = 0; v < kVectors; ++v) terms[v] = load(b + v * kLanes, lanes(v));

@@ -69,6 +69,7 @@ struct Product {
   int64_t columns;
   int64_t inner;
   bool accumulate;
+  const float* next_b = nullptr;  // The next product's, to be fetched in step with this one's.
 };
 
 // One head's keys and values at depths start..start + length, seen by a run of rows.
