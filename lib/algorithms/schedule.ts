@@ -1,5 +1,5 @@
 export interface Schedule {
-  schedule: 'constant' | 'linear' | 'cosine';
+  schedule: 'constant' | 'linear' | 'cosine' | 'cooldown';
   /** The share of the steps over which the rate rises from 0. */
   warmup: number;
 }
@@ -10,7 +10,11 @@ export function rateShare({ schedule, warmup }: Schedule, done: number, steps: n
   const rising = Math.min(Math.ceil(warmup * steps), steps - 1);
   if (done < rising) return done / rising;
   const progress = Math.min(1, (done - rising) / Math.max(1, steps - rising));
-  return { constant: 1, linear: 1 - progress, cosine: (1 + Math.cos(Math.PI * progress)) / 2 }[
-    schedule
-  ];
+  const cooling = Math.max(1, Math.floor(steps / 5));
+  return {
+    constant: 1,
+    linear: 1 - progress,
+    cosine: (1 + Math.cos(Math.PI * progress)) / 2,
+    cooldown: Math.min(1, Math.max(0, steps - done) / cooling),
+  }[schedule];
 }
