@@ -162,7 +162,9 @@ const optimizer = z.strictObject({
   schedule: z
     .enum(['constant', 'linear', 'cosine', 'cooldown'])
     .default('constant')
-    .describe('After the warm-up. `linear` and `cosine` fall to 0, as in transformers. `cooldown` does so in the last fifth of the steps'),
+    .describe(
+      'After the warm-up. `linear` and `cosine` fall to 0, as in transformers. `cooldown` does so in the last fifth of the steps',
+    ),
   warmup: fraction.default(0).describe('The share of the steps over which both rates rise from 0'),
   betas: z.tuple([beta, beta]).default([0.9, 0.999]).describe("The decay of Adam's two means"),
   eps: z.number().min(1e-30).default(1e-8).describe("Added to Adam's divisor"),
