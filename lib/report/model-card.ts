@@ -4,7 +4,7 @@ import path from 'node:path';
 import { stringify } from 'yaml';
 import type { Settings } from '../config/schema';
 import type { Policy } from '../policy/policy';
-import { figure, percent } from '../support/spell';
+import { counted, figure, percent } from '../support/spell';
 import type { LoggedEvaluation } from '../train/evaluation';
 import { EVALUATION_MEASURES, endsOf } from './measures';
 
@@ -79,7 +79,7 @@ export function modelCard(
   const parts = [
     `---\n${stringify(metadata)}---`,
     `# An adapter trained by ${algorithm.name.toUpperCase()}`,
-    `thoughtloop trained it for ${steps} ${steps === 1 ? 'step' : 'steps'}. The base model's licence and limits apply to it.`,
+    `thoughtloop trained it for ${counted(steps, 'step')}. The base model's licence and limits apply to it.`,
     '## Use',
     "From this folder. The tokenizer is the base model's, and prompts should be worded as they were in training.",
     asCode((base.architecture.vision ? visionUsage : textUsage)(dtype)),

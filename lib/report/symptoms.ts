@@ -1,5 +1,6 @@
 /** What a run's numbers mean, when they mean trouble. */
 
+import { counted } from '../support/spell';
 import type { StepReport } from '../train/step-report';
 
 interface Symptom {
@@ -65,8 +66,7 @@ export class Advisor {
     this.first ??= report;
     if (skippedUpdates > 0)
       yield `Step ${step} skipped ${skippedUpdates} updates whose gradient was not finite.`;
-    if (invalid > 0)
-      yield `In step ${step}, ${invalid} ${invalid === 1 ? 'episode' : 'episodes'} failed. ${firstError}`;
+    if (invalid > 0) yield `In step ${step}, ${counted(invalid, 'episode')} failed. ${firstError}`;
     for (const symptom of isSupervised ? [] : SYMPTOMS) {
       const streak = symptom.shows(report, this.first) ? (this.streaks.get(symptom) ?? 0) + 1 : 0;
       this.streaks.set(symptom, streak);
