@@ -2,7 +2,7 @@
 
 import fs from 'node:fs';
 import path from 'node:path';
-import { judgeMachine } from '../lib/tasks/machines/judge';
+import { judgeReply } from '../lib/tasks/machines/judge';
 import { machineOptions } from '../lib/tasks/machines/options';
 import { describeHost, median, printTable, runBenchmark } from './harness';
 
@@ -20,7 +20,7 @@ runBenchmark(async () => {
     const [seconds, results] = [[] as number[], new Set<string>()];
     for (let round = 0; round < ROUNDS; round++) {
       const started = performance.now();
-      const { score, reason } = await judgeMachine(tree, options);
+      const { score, reason } = await judgeReply(tree, options);
       seconds.push((performance.now() - started) / 1000);
       results.add(`${score}. ${reason}`);
     }

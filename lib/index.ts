@@ -20,6 +20,8 @@ export { Policy } from './policy/policy';
 export { type AlignOptions, alignStepRewards } from './rewards/align';
 export { defineReward } from './rewards/define';
 export { type StepData, stepData } from './rollout/step-data';
+export { type Judgement, judgeMachine } from './tasks/machines/judge';
+export type { JudgeOptions } from './tasks/machines/options';
 export type { Evaluation } from './train/evaluation';
 export type { Change, Greedy } from './train/greedy';
 export type { StepReport } from './train/step-report';

@@ -82,6 +82,8 @@ export interface FinishedStep<Extra extends string = never> {
 export interface CheckContext extends FetchOptions {
   base: BaseModel;
   task: Task;
+  /** Otherwise the model is only to be evaluated. */
+  trains?: boolean;
   /** The messages with which one of the task's episodes begins. */
   opening: readonly Message[];
 }

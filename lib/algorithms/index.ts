@@ -31,7 +31,7 @@ function builtIn(options: Settings['algorithm'], run: RunSettings): Algorithm {
     case 'gigpo':
       return gigpo(options, run);
     case 'sft':
-      return sft(options);
+      return sft(options, run);
     case 'dpo':
       return dpo(options, run);
     case 'distill':

@@ -1,5 +1,6 @@
 /**
- * Supervised fine-tuning: the model learns to write the replies that the data gives.
+ * Supervised fine-tuning: the model learns to write the replies that the data gives. With an
+ * environment it learns those of the environment's expert, which is called behaviour cloning.
  *
  *     loss = −mean(log π)     over every token of the assistant's turns, with its end token
  *
@@ -11,24 +12,35 @@
 import { RolloutBuffer } from '../rollout/buffer';
 import { demonstration } from '../rollout/demonstration';
 import { dataset } from '../rollout/sources/dataset';
+import { checkExpert, expertEpisodes } from '../rollout/sources/expert';
 import { wholeTurn } from '../rollout/transitions';
 import type { Episode } from '../types/episode';
 import type { LossBatch, LossResult } from '../types/loss-and-advantage';
-import type { Algorithm, Validation } from './algorithm';
+import type { Algorithm, RunSettings, Validation } from './algorithm';
 import { sum } from './maths/statistics';
 
-export function sft({ epochs }: { epochs: number }): Algorithm {
+export function sft({ epochs }: { epochs: number }, { task, sampling }: RunSettings): Algorithm {
   return {
-    source: dataset({ epochs, episodesOf: async (...given) => [await demonstration(...given)] }),
+    ...(task?.env ? fromExpert(sampling) : fromRows(epochs)),
     prepare: async (episodes) => withAdvantagesOfOne(episodes),
     loss: { compute: crossEntropy },
     // Its epochs are passes over the data. The replies were not sampled, so they have no temperature.
     update: { epochs: 1, temperature: 1 },
     needs: { reward: false },
     defaults: { learningRate: 1e-3, schedule: 'linear', warmup: 0.05 },
-    validation,
   };
 }
+
+const fromRows = (epochs: number): Pick<Algorithm, 'source' | 'validation'> => ({
+  source: dataset({ epochs, episodesOf: async (...given) => [await demonstration(...given)] }),
+  validation,
+});
+
+const fromExpert = (sampling: RunSettings['sampling']): Pick<Algorithm, 'source' | 'check'> => ({
+  source: expertEpisodes(sampling),
+  check: ({ base, task, trains, signal }) =>
+    trains ? checkExpert(base, task, sampling, signal) : undefined,
+});
 
 /** The loss below does not read them, but a user's own may. */
 function withAdvantagesOfOne(episodes: readonly Episode[]): RolloutBuffer {

@@ -410,7 +410,9 @@ export const gigpo = z
 export const sft = z.strictObject({
   name: z
     .literal('sft')
-    .describe('Chooses [supervised fine-tuning](cold-start.md) on the replies in `task.data`'),
+    .describe(
+      'Chooses [supervised fine-tuning](cold-start.md) on the replies in `task.data`, or on the [demonstrations](cold-start.md#from-an-environment) of `task.env`',
+    ),
   epochs: epochs
     .optional()
     .describe(
@@ -512,6 +514,10 @@ export function algorithmKeys(name: unknown): string[] {
 /** Whether the data has the replies to learn from, so that training samples none. */
 export const learnsGivenReplies = ({ name }: AlgorithmSettings): boolean =>
   name === 'sft' || name === 'dpo';
+
+/** Whether the replies to learn from are those of the environment's own expert. */
+export const followsExpert = ({ name }: AlgorithmSettings, task?: { env?: unknown }): boolean =>
+  name === 'sft' && task?.env !== undefined;
 
 /** Whether episodes go on across updates. All other methods, and PPO otherwise, take whole episodes. */
 export function playsAcrossUpdates(

@@ -1155,8 +1155,10 @@ export type GigpoKeys = {
 type Sft = Method<'sft'>;
 export type SftKeys = {
   /**
-   * Chooses supervised fine-tuning on the replies in `task.data`.
+   * Chooses supervised fine-tuning on the replies in `task.data`, or on the demonstrations of
+   * `task.env`.
    * @see docs/cold-start.md
+   * @see docs/cold-start.md#from-an-environment
    */
   name: Sft['name'];
   /**

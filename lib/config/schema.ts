@@ -7,6 +7,7 @@ import {
   type AlgorithmName,
   type AlgorithmSettings,
   algorithmSchema,
+  followsExpert,
   learnsGivenReplies,
   playsAcrossUpdates,
 } from './algorithm-schema';
@@ -387,7 +388,8 @@ function withDefaults(settings: Checked): Settings {
   const ofTask = task?.reward?.map(({ use }) => builtInTask(use)?.onInvalid).find(Boolean);
   const onInvalid =
     scoring.onInvalid ?? (playsAcrossUpdates(algorithm, task) ? 'throw' : (ofTask ?? 'drop'));
-  const given = { ...settings.optimizer, epochs: algorithm.epochs };
+  const isEndless = followsExpert(algorithm, task);
+  const given = { ...settings.optimizer, epochs: isEndless ? 1 : algorithm.epochs };
   const unset = (Object.keys(FIXED) as (keyof Hyperparameters)[]).filter(
     (key) => given[key] === undefined,
   );
@@ -402,7 +404,9 @@ function withDefaults(settings: Checked): Settings {
         : { ...algorithm, epochs },
     optimizer,
     unset,
-    steps: settings.steps ?? (learnsGivenReplies(algorithm) && task ? undefined : USUAL_STEPS),
+    steps:
+      settings.steps ??
+      (learnsGivenReplies(algorithm) && task && !isEndless ? undefined : USUAL_STEPS),
     scoring: { ...scoring, onInvalid },
     evaluation: {
       ...evaluation,
@@ -433,8 +437,24 @@ export function configSchema(algorithm: AlgorithmName): z.ZodType<Settings> {
       rule('is missing', 'task', 'reward'),
     )
     .refine(
-      ({ task, algorithm }) => !learnsGivenReplies(algorithm) || !task?.env,
-      rule(`cannot be learnt by ${algorithm}, which needs data with replies`, 'task', 'env'),
+      ({ task, algorithm }) => algorithm.name !== 'dpo' || !task?.env,
+      rule('cannot be learnt by dpo, which needs data with replies', 'task', 'env'),
+    )
+    .refine(
+      ({ task, algorithm }) => !followsExpert(algorithm, task) || !task?.data,
+      rule(
+        'cannot stand beside task.data for sft, which learns from one or the other',
+        'task',
+        'env',
+      ),
+    )
+    .refine(
+      ({ task, algorithm }) => !followsExpert(algorithm, task) || (algorithm.epochs ?? 1) === 1,
+      rule(
+        'counts passes over data, and an environment has no end. Set steps',
+        'algorithm',
+        'epochs',
+      ),
     )
     .refine(
       ({ task, algorithm }) =>

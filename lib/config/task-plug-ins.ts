@@ -12,6 +12,11 @@ export const BUILT_IN_TASKS: ReadonlyMap<string, BuiltInTask> = new Map([
   ['catapult', { module: 'machines/catapult.task', onInvalid: 'zero' }],
 ]);
 
+/** Their environments, by name. Each runs in a worker, as a user's file would. */
+export const BUILT_IN_ENV_MODULES: ReadonlyMap<string, string> = new Map([
+  ['workshop', 'machines/workshop'],
+]);
+
 export const builtInTask = (use: unknown): BuiltInTask | undefined =>
   BUILT_IN_TASKS.get(use as string);
 

@@ -62,10 +62,10 @@ export async function checkFit(
   seen: Glimpse | undefined,
   base: BaseModel,
   settings: Settings,
-  notices: Notices,
+  { trains, ...notices }: Notices & { trains?: boolean },
 ): Promise<number> {
   const opening = seen?.messages ?? task.data?.training[0]?.prompt ?? [];
-  await algorithmOf(settings).check?.({ ...notices, base, task, opening });
+  await algorithmOf(settings).check?.({ ...notices, base, task, trains, opening });
   const { data } = task;
   const rows = data ? [...data.training, ...(data.heldOut ? data.evaluation : [])] : [];
   await warnOfChatFormat(rows, base, notices);

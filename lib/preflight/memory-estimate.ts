@@ -65,8 +65,8 @@ function roundsOf(task: Task, settings: Settings, processes: number): [Round, ..
     turns,
   });
   const sampled = Math.min(evaluation.tasks, task.data?.evaluation.length ?? Infinity);
-  const isSampled =
-    (evaluation.temperature ?? Number(source.samples || task.rewards.length > 0)) > 0;
+  const isScored = source.samples || task.env !== undefined || task.rewards.length > 0;
+  const isSampled = (evaluation.temperature ?? Number(isScored)) > 0;
   return [
     {
       ...round(tasksPerStep, source.groupSize),

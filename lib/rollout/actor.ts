@@ -3,6 +3,7 @@
 import { z } from 'zod';
 import type { Settings } from '../config/schema';
 import { validate } from '../config/validate';
+import type { BaseModel } from '../policy/base-model';
 import type { Conversation } from '../policy/chat/format';
 import type { ChatContext } from '../policy/chat/template';
 import { type ParsedReply, parseToolCalls } from '../policy/chat/tool-calls';
@@ -32,6 +33,8 @@ export interface Reply {
 }
 
 export interface Actor {
+  /** Its view must have the environment's `demonstration`. */
+  followsDemonstrations?: boolean;
   read(conversation: Conversation): Promise<Prompt>;
   readOn(turn: Sequence, answers: readonly Message[], context: ChatContext): Promise<Prompt>;
   /** Whether so many tokens can follow: by default, a whole reply. */
@@ -48,6 +51,19 @@ async function readTurn(
   return tools.length > 0 ? parse(opening + text, tools) : { content: opening + text, calls: [] };
 }
 
+/** The part of an actor that reads prompts as this model does. */
+export function readerOf(
+  base: BaseModel,
+  { maxNewTokens }: Settings['sampling'],
+): Omit<Actor, 'reply'> {
+  return {
+    read: (conversation) => encodeConversation(base, conversation),
+    readOn: (turn, answers, context) => continuePrompt(base, turn, answers, context),
+    fits: ({ tokens }, replyTokens = maxNewTokens) =>
+      tokens.length + replyTokens <= base.architecture.context,
+  };
+}
+
 /** `how` has some of the options of `Policy.sample`. */
 export function modelActor(
   policy: Policy,
@@ -56,10 +72,7 @@ export function modelActor(
 ): Actor {
   const { base } = policy;
   return {
-    read: (conversation) => encodeConversation(base, conversation),
-    readOn: (turn, answers, context) => continuePrompt(base, turn, answers, context),
-    fits: ({ tokens }, replyTokens = sampling.maxNewTokens) =>
-      tokens.length + replyTokens <= base.architecture.context,
+    ...readerOf(base, sampling),
     async reply(prompt, { tools, actions, seed }, signal, wishes) {
       const options = {
         ...sampling,

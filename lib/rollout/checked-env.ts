@@ -155,6 +155,15 @@ export class CheckedEnv {
       : undefined;
   }
 
+  /** Undefined if the environment has no such method. */
+  async demonstrate(): Promise<string | undefined> {
+    const { env, name } = this;
+    if (typeof env.demonstrate !== 'function') return undefined;
+    const reply: unknown = await calling(name, 'demonstrate()', () => env.demonstrate?.());
+    if (typeof reply === 'string') return reply;
+    throw new InputError(`${name}: demonstrate() must give a text, not ${show(reply)}.`);
+  }
+
   async reset(seed: number, row?: Record<string, unknown>): Promise<Observation> {
     const call = `reset({ seed: ${seed} })`;
     const result = await calling(this.name, call, () =>

@@ -76,6 +76,10 @@ export class LocalResponder implements Responder {
     return state === undefined ? undefined : anchorText(state);
   }
 
+  demonstrate(): Promise<string | undefined> {
+    return this.timed((this.env as CheckedEnv).demonstrate());
+  }
+
   async saveState(): Promise<WorldState> {
     const shared = await blaming("The tools' state cannot be saved", () =>
       structuredClone(this.context.state),

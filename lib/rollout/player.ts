@@ -1,3 +1,4 @@
+import type { View } from '../types/agent';
 import type { EndReason, Episode, Turn } from '../types/episode';
 import { InputError } from '../types/errors';
 import type { Message } from '../types/message';
@@ -127,9 +128,11 @@ export class Player {
     transcript.prompt = undefined;
     let anchor: string | undefined;
     let open: ReadonlyMap<string, unknown>;
+    let demonstrated: Pick<View, 'demonstration'> | undefined;
     try {
       anchor = withAnchors ? await world.anchor(transcript.messages, observation) : undefined;
       open = world.env?.actions() ?? new Map();
+      if (actor.followsDemonstrations) demonstrated = { demonstration: await world.demonstrate() };
     } catch (error) {
       return failure(error, options);
     }
@@ -138,6 +141,7 @@ export class Player {
       tools: contextOf(task, episode.start.row).tools,
       actions: [...open.keys()],
       seed: seedAt(episode.length),
+      ...demonstrated,
     };
     const reply = await this.locating(episode, actor.reply(prompt, view, signal));
     const { sample, ...said } = reply;

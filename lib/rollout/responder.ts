@@ -37,6 +37,8 @@ export interface Responder {
   askUser(messages: Message[]): Promise<string | undefined>;
   /** That of `task.anchor` or else of the environment, if either gives one. */
   anchor(input: AnchorInput): Promise<string | undefined>;
+  /** The reply of the environment's expert, if it has one. */
+  demonstrate(): Promise<string | undefined>;
   saveState(): Promise<WorldState>;
   restoreState(state: WorldState): Promise<void>;
   close(): Promise<void>;

@@ -66,6 +66,7 @@ serve(
       responder.askUser(messages),
     ),
     anchor: inSession(({ responder }, input: AnchorInput) => responder.anchor(input)),
+    demonstrate: inSession(({ responder }) => responder.demonstrate()),
     saveState: inSession(async ({ responder }) => new Whole(await responder.saveState())),
     restoreState: inSession(async (session, { state }: { state: WorldState }) => {
       await session.responder.restoreState(state);

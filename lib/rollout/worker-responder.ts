@@ -99,6 +99,10 @@ export class WorkerResponder implements Responder {
     );
   }
 
+  demonstrate(): Promise<string | undefined> {
+    return this.call('demonstrate', {});
+  }
+
   saveState(): Promise<WorldState> {
     const saving = this.session.call('saveState', {}, this.limit, { changesNothing: true });
     return saving as Promise<WorldState>;

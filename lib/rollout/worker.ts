@@ -88,6 +88,13 @@ export class RolloutWorker {
     });
   }
 
+  /** One episode of each start, with no reward function. A failure is thrown. */
+  playUnscored(starts: readonly Start[], actor: Actor, abort?: AbortSignal): Promise<Episode[]> {
+    return concurrently(starts, abort, (start, _, signal) =>
+      this.playOne(start, { actor, signal, seedAt: () => start.seed }),
+    );
+  }
+
   /** Closes the environments, and stops the rewards' workers and the task's. */
   close(): Promise<void> {
     return withCleanUp(

@@ -1,6 +1,6 @@
 import { unlessAborted } from '../support/concurrency';
 import type { EndReason } from '../types/episode';
-import { Breakdown, show } from '../types/errors';
+import { Breakdown, InputError, show } from '../types/errors';
 import { asMessages, type Message, type ToolCall } from '../types/message';
 import type { Reply } from './actor';
 import { anchorOfObservation } from './anchor';
@@ -132,6 +132,15 @@ export class World {
       : task.env && this.askEnv(() => 'anchor()', responders.env.anchor(input));
     return (
       (asking && (await unlessAborted(asking, this.signal))) ?? anchorOfObservation(observation)
+    );
+  }
+
+  async demonstrate(): Promise<string> {
+    const asking = this.askEnv(() => 'demonstrate()', this.responders.env.demonstrate());
+    const reply = await unlessAborted(asking, this.signal);
+    if (typeof reply === 'string') return reply;
+    throw new InputError(
+      `${envName(this.task)} has no demonstrate method, so supervised training has no replies to learn. Give it one, or give task.data with replies in place of task.env.`,
     );
   }
 

@@ -6,6 +6,7 @@ import { isOpenEnv } from '../config/outside-servers';
 import type { Settings } from '../config/schema';
 import { namesFile } from '../config/settings';
 import { didYouMean } from '../config/suggest';
+import { BUILT_IN_ENV_MODULES } from '../config/task-plug-ins';
 import type { CodeSources } from '../rollout/load-code';
 import type { Task } from '../rollout/task';
 import { TaskCode } from '../rollout/task-code';
@@ -14,22 +15,25 @@ import { withoutSecrets } from '../support/secrets';
 import type { EnvFactory } from '../types/env';
 import { InputError, show } from '../types/errors';
 import type { Notices } from '../types/notices';
+import { Arithmetic } from './games/arithmetic';
 import { Blackjack } from './games/blackjack';
 import { EzPoints } from './games/ezpoints';
 import { FrozenLake } from './games/frozenlake';
 import { NumberLine } from './games/numberline';
 import { Sokoban } from './games/sokoban';
 import { loadData } from './load-data';
-import { ConfiguredPlugIn, withPlugInFiles } from './plug-ins';
+import { builtFile, ConfiguredPlugIn, withPlugInFiles } from './plug-ins';
 
 type TaskSettings = NonNullable<Settings['task']>;
 
-const BUILT_IN = new Map<string, EnvFactory>([
+const BUILT_IN = new Map<string, EnvFactory | string>([
   ['numberline', NumberLine],
   ['ezpoints', EzPoints],
   ['blackjack', Blackjack],
   ['frozenlake', FrozenLake],
   ['sokoban', Sokoban],
+  ['arithmetic', Arithmetic],
+  ...[...BUILT_IN_ENV_MODULES].map(([name, module]) => [name, builtFile(module)] as const),
 ]);
 
 const TOOL_SECONDS = 30;

@@ -95,11 +95,14 @@ export async function completionColumns(
   return Object.assign({}, ...builtIn, own?.completions);
 }
 
+/** The compiled file of a module in this folder, for a worker to load. */
+export const builtFile = (module: string): string =>
+  path.join(packageRoot, 'dist/tasks', `${module}.js`);
+
 /** For the reward workers, which load a built-in plug-in from its file as they would a user's. */
 export const withPlugInFiles = (rewards: readonly RewardEntry[]): RewardEntry[] =>
   rewards.map((entry) => {
     const builtIn = builtInTask(entry.use);
     if (!builtIn) return entry;
-    const use = path.join(packageRoot, 'dist/tasks', `${builtIn.module}.js`);
-    return { ...entry, name: entry.name ?? String(entry.use), use };
+    return { ...entry, name: entry.name ?? String(entry.use), use: builtFile(builtIn.module) };
   });

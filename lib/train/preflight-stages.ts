@@ -55,7 +55,7 @@ async function preflightStage(
     const { base, ...sizes } = await openChecked(
       isMerged ? { ...settings, quantization: undefined } : settings,
       worker.task,
-      options,
+      { ...options, trains: true },
     );
     const { architecture } = base;
     const storage = isMerged ? { isBf16: placement.dtype === 'bfloat16' } : base.storage;

@@ -49,14 +49,16 @@ export async function startWorker(settings: Settings, options: SetUp): Promise<R
 export async function openChecked(
   settings: Settings,
   task: Task | undefined,
-  options: FetchOptions,
+  { trains, ...options }: FetchOptions & { trains: boolean },
 ): Promise<{ base: BaseModel } & Pick<Job, 'promptTokens' | 'teacher'>> {
   const { adapter } = settings;
   const { signal } = options;
   checkSchema(settings);
   const seen = task?.env && (await glimpse(task, task.env, settings, signal));
   const base = await openModelOf(settings, options);
-  const promptTokens = task ? await checkFit(task, seen, base, settings, options) : 1;
+  const promptTokens = task
+    ? await checkFit(task, seen, base, settings, { ...options, trains })
+    : 1;
   const { needs } = algorithmOf(settings);
   const teacher = needs.teacher ? await openTeacher(needs.teacher, base, options) : undefined;
   if (teacher) requireTeacherContext(teacher, promptTokens + settings.sampling.maxNewTokens);
@@ -73,7 +75,7 @@ export async function loadPolicy(
 ): Promise<Policy> {
   const { adapter } = settings;
   const { dtype, device } = await announcePlacement(settings, options, ranks.localSize);
-  const { base, ...sizes } = await openChecked(settings, task, options);
+  const { base, ...sizes } = await openChecked(settings, task, { ...options, trains });
   await vet?.(base, task);
   if (trains && device === 'cuda') await ranks.connectGpus();
   const job = { architecture: base.architecture, ...sizes, trains, processes: ranks.localSize };

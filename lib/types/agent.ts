@@ -75,6 +75,11 @@ export interface View {
   actions: string[];
   /** For this turn's random choices. */
   seed: number;
+  /**
+   * The environment's own reply, for an actor that follows it.
+   * @internal
+   */
+  demonstration?: string;
 }
 
 /** Plays in the model's place, such as a baseline or a remote model. A string is a text action. */

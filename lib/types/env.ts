@@ -27,6 +27,11 @@ export interface Env<Action = string> {
   parse?(reply: string): Action | null | undefined;
   /** Equal for equal states, however they were reached. GiGPO compares the turns that share one. */
   anchor?(): unknown;
+  /**
+   * For supervised training: the reply that an expert would write now. With `actions` it
+   * ends with the text of one, and may have a thought before that.
+   */
+  demonstrate?(): string | Promise<string>;
   /** The seed, and the row if the task has data, must decide the start. */
   reset(options: {
     seed: number;

@@ -65,6 +65,7 @@ class Game:
             raise InputError(f"{self.subject} must have reset and step, but is {show(self.env)}.")
         self.core = getattr(self.env, "unwrapped", self.env)
         self.parse = self._find("parse_reply", module)
+        self.expert = self._find("demonstrate", module)
         self.actions = {} if self.parse else self._name_actions(module)
         self.status = {
             "actions": list(self.actions),
@@ -180,6 +181,19 @@ class Game:
         """A discrete observation is the state, whereas a rendering may show the last move too."""
         return str(self.observation) if isinstance(self.observation, int) else None
 
+    def demonstrate(self) -> str | None:
+        """The expert may give a discrete action by its number. None if there is no expert."""
+        if not self.expert:
+            return None
+        with blaming(f"{self.subject} threw in demonstrate()"):
+            reply = plain(self.expert() if inspect.ismethod(self.expert) else self.expert(self.env))
+        named = (text for text, action in self.actions.items() if action == reply)
+        text = reply if isinstance(reply, str) else next(named, None)
+        if text is None:
+            wanted = "a text or an action" if self.actions else "a text"
+            raise InputError(f"{self.subject}: demonstrate() must give {wanted}, not {show(reply)}.")
+        return text
+
     def close(self) -> None:
         if hasattr(self.env, "close"):
             with blaming(f"{self.subject} threw in close()"):
@@ -217,5 +231,6 @@ def methods() -> Methods:
         "reset": lambda session, **opening: playing[session].reset(**opening),
         "step": lambda session, **move: playing[session].step(**move),
         "anchor": lambda session: playing[session].anchor(),
+        "demonstrate": lambda session: playing[session].demonstrate(),
         "close": lambda session: playing.pop(session).close(),
     }

@@ -1,7 +1,7 @@
 import fs from 'node:fs';
 import path from 'node:path';
 import t from 'tap';
-import { judgeMachine } from '../../lib/tasks/machines/judge';
+import { judgeReply } from '../../lib/tasks/machines/judge';
 import { machineOptions } from '../../lib/tasks/machines/options';
 import { machineReply } from '../../lib/tasks/machines/prompt';
 import { syntheticRows } from '../../lib/tasks/machines/synthetic';
@@ -47,7 +47,7 @@ t.test('the report gets a replay of a machine that can be read, and of no other'
 
 t.test('a simulation that fails is counted and scored 0, and the others go on', async (t) => {
   const absurd = { ...machineOptions({ task: 'car' }), gravity: -1e4 };
-  await t.rejects(judgeMachine(JSON.stringify(built()), absurd), /broke down/);
+  await t.rejects(judgeReply(JSON.stringify(built()), absurd), /broke down/);
 
   // The most blocks allowed, all loose: rows of ball joints, all round a mast.
   const blocks: any[] = [
@@ -95,8 +95,7 @@ t.test('importing the library does not load MuJoCo', async (t) => {
     require('./dist');
     setTimeout(async () => {
       const before = loads;
-      const options = require('./dist/tasks/machines/options').machineOptions({ task: 'car' });
-      await require('./dist/tasks/machines/judge').judgeMachine('${JSON.stringify(built())}', options);
+      await require('./dist').judgeMachine(${JSON.stringify(built())}, { task: 'car' });
       console.log(before, loads > 0);
     }, 500);`;
   t.equal(runScript(counting).stdout, '0 true\n');

@@ -91,7 +91,7 @@ function shrunk(program: string) {
 }
 
 t.test("the manual's programs run for one step, and print no error", async (t) => {
-  t.plan(5);
+  t.plan(6);
   for (const [page, text] of examplesIn('js')) {
     const cwd = projectWith({ 'example.mjs': shrunk(text) });
     t.hasStrict(

@@ -8,7 +8,7 @@ import { parseToolCalls } from '../../lib/policy/chat/tool-calls';
 import { encodePrompt } from '../../lib/policy/prompt';
 import { readTensorTable } from '../../lib/policy/safetensors';
 import { Toolbox } from '../../lib/rollout/toolbox';
-import { judgeMachine } from '../../lib/tasks/machines/judge';
+import { judgeReply } from '../../lib/tasks/machines/judge';
 import { machineOptions } from '../../lib/tasks/machines/options';
 import { Invalid, type readTree, spellTree, treeInReply } from '../../lib/tasks/machines/tree';
 import { badInput, fixture, folderWith, ids, readJson, root } from '../support';
@@ -207,7 +207,7 @@ t.test('trees: whatever is read gets a finite score', async (t) => {
     changedMachine,
     fc.constantFrom('car', 'catapult'),
     async (text, task) => {
-      const { valid, score, reason } = await judgeMachine(text, machineOptions({ task }));
+      const { valid, score, reason } = await judgeReply(text, machineOptions({ task }));
       simulated += Number(valid);
       return reason !== '' && (valid ? score >= 0 && score < Infinity : score === 0);
     },

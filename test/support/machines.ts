@@ -1,5 +1,5 @@
 import path from 'node:path';
-import { judgeMachine } from '../../lib/tasks/machines/judge';
+import { judgeReply } from '../../lib/tasks/machines/judge';
 import { machineOptions } from '../../lib/tasks/machines/options';
 import { checkSpace, place } from '../../lib/tasks/machines/placement';
 import { simulate } from '../../lib/tasks/machines/simulate';
@@ -10,7 +10,7 @@ export const published = readJson(fixture('machines.json'));
 export const exampleFile = (name: string) => path.join(root, 'examples/machines', `${name}.json`);
 export const example = (name: string) => readJson(exampleFile(name));
 export const judge = (tree: unknown, task = 'car', options = {}) =>
-  judgeMachine(
+  judgeReply(
     typeof tree === 'string' ? tree : JSON.stringify(tree),
     machineOptions({ task, ...options }),
   );

@@ -39,7 +39,7 @@ t.test('a folder imports and includes only from the layers below it', async (t) 
   );
 });
 
-t.test('only their own folder and the registry know the machines', async (t) => {
+t.test('only their own folder, the registry and the exports know the machines', async (t) => {
   const MACHINES = 'lib/tasks/machines/';
   const sources = fs
     .readdirSync(path.join(root, 'lib'), { recursive: true, encoding: 'utf8' })
@@ -50,8 +50,9 @@ t.test('only their own folder and the registry know the machines', async (t) => 
   t.strictSame(
     sources
       .filter(([file, text]) => !file.startsWith(MACHINES) && mentions.test(text))
-      .map(([file]) => file),
-    ['lib/config/task-plug-ins.ts'],
+      .map(([file]) => file)
+      .sort(),
+    ['lib/config/task-plug-ins.ts', 'lib/index.ts'],
   );
 
   const imported = sources
@@ -61,7 +62,9 @@ t.test('only their own folder and the registry know the machines', async (t) => 
   t.strictSame(
     imported.filter(
       (used) =>
-        !/^\.\.\/(types\/|support\/)|\/(statistics|seeds|columns|files|validate)$/.test(used),
+        !/^\.\.\/(types\/|support\/)|\/(statistics|seeds|columns|files|validate|reasoning)$/.test(
+          used,
+        ),
     ),
     [],
     'and the machines use only the shared types and small helpers',

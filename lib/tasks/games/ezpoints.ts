@@ -1,11 +1,10 @@
 import { cardValue, RANKS } from './cards';
 import { type Canvas, SIDE } from './drawing/canvas';
 import { Game, type Move } from './game';
+import { numberActions } from './number-actions';
 
 const GOAL = 12;
 const SLOTS = 6;
-/** Words, because "10" is two tokens for most models, and a digit would cut off any arithmetic. */
-const NUMBERS = ['one', 'two', 'three', 'four', 'five', 'six', 'seven', 'eight', 'nine', 'ten'];
 
 type Mark = number | '+' | '*' | '=';
 
@@ -17,7 +16,7 @@ const HANDS: string[][] = RANKS.flatMap((a) => RANKS.map((b) => [a, b])).filter(
 /** RL4VLM's EZPoints (Zhai et al. 2024): write a formula that makes 12 from two cards. */
 export class EzPoints extends Game<Mark> {
   readonly actions: Record<string, Mark> = {
-    ...Object.fromEntries(NUMBERS.map((word, index) => [` ${word}`, index + 1])),
+    ...numberActions(1, 10),
     ' plus': '+',
     ' times': '*',
     ' equals': '=',

@@ -56,6 +56,11 @@ export abstract class Game<Action> implements Env<Action> {
   /** What a scripted optimal player does now. */
   abstract bestAction(): Action;
 
+  demonstrate(): string {
+    const best = this.bestAction();
+    return Object.keys(this.actions).find((text) => this.actions[text] === best) as string;
+  }
+
   protected abstract start(seed: number): void;
   protected abstract move(action: Action): Move;
   protected abstract describe(): string;

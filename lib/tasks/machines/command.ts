@@ -2,7 +2,7 @@ import path from 'node:path';
 import { readText, resolvePath } from '../../config/files';
 import { InputError } from '../../types/errors';
 import type { TaskCommand } from '../../types/task-plug-in';
-import { judgeMachine } from './judge';
+import { judgeReply } from './judge';
 import { machineOptions } from './options';
 import { replayOf } from './replay';
 
@@ -23,7 +23,7 @@ export const machineCommand: TaskCommand = {
     if (!task) throw new InputError('Give --task car or --task catapult.');
     const options = machineOptions({ ...given, task }, 'machine');
     const reply = readText(resolvePath(file));
-    const judgement = await judgeMachine(reply, options);
+    const judgement = await judgeReply(reply, options);
     const { valid, fileValid, score, reason, overloaded } = judgement;
     const lines = [
       `${valid ? 'Valid' : 'Not valid'}. Score ${Number(score.toFixed(3))}. ${reason}`,

@@ -1,15 +1,21 @@
 /** Random designs, good and bad, each with a few words on how it is meant to work. */
 
+import { deriveSeed } from '../../policy/seeds';
 import { type BlockType, blockType, ROOT, SIDES } from './blocks';
 import { type Facing, facingOf, toWorld } from './geometry';
 import type { MachineTask } from './options';
 import { place } from './placement';
-import { type Block, Invalid, type Mount } from './tree';
+import { type Block, Invalid, type Mount, spellTree } from './tree';
 
 /** Gives a whole number below `count`. */
 export type Dice = (count: number) => number;
 
-export class Design {
+export function diceFor(...keys: (string | number)[]): Dice {
+  let throws = 0;
+  return (count) => deriveSeed(...keys, throws++) % count;
+}
+
+class Design {
   readonly tree: Block[] = [{ type: ROOT, mounts: [] }];
   readonly thoughts: string[] = [];
 
@@ -90,4 +96,15 @@ function catapult(design: Design): void {
   );
 }
 
-export const DESIGNERS: Record<MachineTask, (design: Design) => void> = { car, catapult };
+const DESIGNERS: Record<MachineTask, (design: Design) => void> = { car, catapult };
+
+export interface Draft {
+  cot: string;
+  machine: object[];
+}
+
+export function randomDraft(task: MachineTask, dice: Dice): Draft {
+  const design = new Design(dice);
+  DESIGNERS[task](design);
+  return { cot: design.thoughts.join(' '), machine: spellTree(design.tree) };
+}

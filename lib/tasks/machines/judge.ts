@@ -1,8 +1,9 @@
 /** From a reply to a score: valid × performance. */
 
+import { blaming, InputError, show } from '../../types/errors';
 import { BOULDER } from './blocks';
 import { type Facing, minus, type Vector } from './geometry';
-import type { MachineOptions } from './options';
+import { type JudgeOptions, type MachineOptions, machineOptions } from './options';
 import { checkSpace, type Machine, place } from './placement';
 import { type BlockState, type Frame, simulate } from './simulate';
 import { Invalid, type Tree, treeInReply } from './tree';
@@ -88,7 +89,7 @@ function checkParts(tree: Tree, { task, blocks }: MachineOptions): void {
 }
 
 /** Any text at all gets a judgement. Only a simulation that fails throws. */
-export async function judgeMachine(reply: string, options: MachineOptions): Promise<Judgement> {
+export async function judgeReply(reply: string, options: MachineOptions): Promise<Judgement> {
   const judgement: Judgement = {
     valid: false,
     fileValid: false,
@@ -120,4 +121,19 @@ export async function judgeMachine(reply: string, options: MachineOptions): Prom
     valid: true,
     overloaded: overloaded.map(({ index }) => index),
   };
+}
+
+/** Checks, simulates and scores a list of blocks, or a reply that holds one. An invalid machine scores 0, with its reason. */
+export async function judgeMachine(
+  machine: string | readonly object[],
+  options: JudgeOptions,
+): Promise<Judgement> {
+  const checked = machineOptions(options, 'judgeMachine');
+  if (typeof machine === 'string') return judgeReply(machine, checked);
+  if (!Array.isArray(machine))
+    throw new InputError(`judgeMachine takes a list of blocks or a text, not ${show(machine)}.`);
+  const json = await blaming('judgeMachine: the blocks are not JSON', () =>
+    JSON.stringify(machine),
+  );
+  return judgeReply(json, checked);
 }

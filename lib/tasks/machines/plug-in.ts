@@ -4,7 +4,7 @@ import type { RewardInput } from '../../types/reward';
 import type { TaskPlugIn } from '../../types/task-plug-in';
 import { machineCommand } from './command';
 import { machineCompletion } from './completion';
-import { judgeMachine } from './judge';
+import { judgeReply } from './judge';
 import { type MachineOptions, type MachineTask, machineOptions } from './options';
 import { machineRules } from './prompt';
 import { replayOf } from './replay';
@@ -22,7 +22,7 @@ export function machinePlugIn(task: MachineTask): TaskPlugIn {
     rows: (wanted, options) => syntheticRows(wanted, checked(options)),
     completions: { machine: machineCompletion },
     async render({ reply, options }) {
-      const { fileValid, valid } = await judgeMachine(reply, checked(options));
+      const { fileValid, valid } = await judgeReply(reply, checked(options));
       if (!fileValid) return undefined;
       return { replay: await replayOf(reply, valid, checked(options), REPORT_FRAME_SECONDS) };
     },

@@ -1,12 +1,12 @@
 import type { EvaluateResult, MetricResult } from '../../types/reward';
-import { judgeMachine } from './judge';
+import { judgeReply } from './judge';
 import type { MachineOptions } from './options';
 
 export async function machineReward(
   reply: string,
   options: MachineOptions,
 ): Promise<EvaluateResult> {
-  const { score, reason, valid, fileValid, overloaded } = await judgeMachine(reply, options);
+  const { score, reason, valid, fileValid, overloaded } = await judgeReply(reply, options);
   const indicator = (met: boolean): MetricResult => ({ score: Number(met) });
   return {
     score,

@@ -12,6 +12,9 @@ const ABSURD_SPEED = 500;
 const BEARABLE_LOAD = 3000;
 const STEPS_BETWEEN_LOADS = 4;
 
+/** The numbers have blown up, as they may for a machine that shakes itself hard. */
+export class Unstable extends Error {}
+
 export interface BlockState {
   position: Vector;
   /** A quaternion (w, x, y, z): the turn since the machine was built. */
@@ -77,7 +80,7 @@ export async function simulate(
         return drift[i] + spin[j] * (position[k] - center[k]) - spin[k] * (position[j] - center[j]);
       });
       if (!(Math.hypot(...velocity) < ABSURD_SPEED))
-        throw new Error(`The simulation broke down after ${time.toFixed(1)} s.`);
+        throw new Unstable(`The simulation broke down after ${time.toFixed(1)} s.`);
       return {
         position,
         orientation: [...xquat.subarray(4 * body, 4 * body + 4)],

@@ -2,17 +2,13 @@
 
 import { setImmediate as breathe } from 'node:timers/promises';
 import { groupBy } from '../../algorithms/maths/statistics';
-import { deriveSeed } from '../../policy/seeds';
 import { InputError } from '../../types/errors';
-import { DESIGNERS, Design, type Dice } from './designs';
-import { judgeMachine } from './judge';
+import { type Dice, type Draft, diceFor, randomDraft } from './designs';
+import { judgeReply } from './judge';
 import type { MachineOptions } from './options';
 import { goalsOf } from './prompt';
-import { spellTree } from './tree';
 
-interface Example {
-  cot: string;
-  machine: object[];
+interface Example extends Draft {
   score: number;
 }
 
@@ -21,21 +17,14 @@ const LEAST_SCORE = 0.5;
 /** Each quarter of the range of scores has this share of the rows. Few are good, so that RL has room. */
 const SHARES = [45, 45, 8, 2];
 
-function diceFor(...keys: (string | number)[]): Dice {
-  let throws = 0;
-  return (count) => deriveSeed(...keys, throws++) % count;
-}
-
 async function tryDesigns(tries: number, dice: Dice, options: MachineOptions): Promise<Example[]> {
   const examples = new Map<string, Example>();
   for (let left = tries; left > 0; left--) {
-    const design = new Design(dice);
-    DESIGNERS[options.task](design);
-    const machine = spellTree(design.tree);
-    const json = JSON.stringify(machine);
+    const draft = randomDraft(options.task, dice);
+    const json = JSON.stringify(draft.machine);
     if (examples.has(json)) continue;
-    const { score } = await judgeMachine(json, options);
-    examples.set(json, { cot: design.thoughts.join(' '), machine, score });
+    const { score } = await judgeReply(json, options);
+    examples.set(json, { ...draft, score });
     await breathe();
   }
   return [...examples.values()].filter(({ score }) => score >= LEAST_SCORE);

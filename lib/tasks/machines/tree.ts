@@ -87,14 +87,17 @@ export function readTree(value: unknown): Tree {
   return tree;
 }
 
-/** The tree in the reply's first `json` fence, or else the whole reply. */
+/** What the reply's first `json` fence holds, if it has one. */
+export const fencedIn = (reply: string): string | undefined =>
+  reply.split(/```json/i, 2)[1]?.split('```', 1)[0];
+
+/** The tree in that fence, or else the whole reply. */
 export function treeInReply(reply: string): Tree {
   if (reply.length > MAX_CHARACTERS)
     throw new Invalid(`The reply is longer than ${MAX_CHARACTERS} characters.`);
-  const fenced = reply.split(/```json/i, 2)[1]?.split('```', 1)[0];
   let value: unknown;
   try {
-    value = JSON.parse((fenced ?? reply).trim());
+    value = JSON.parse((fencedIn(reply) ?? reply).trim());
   } catch (error) {
     throw new Invalid(`The machine is not JSON: ${messageOf(error)}.`);
   }

@@ -1,5 +1,7 @@
 import { createHash } from 'node:crypto';
+import { runInNewContext } from 'node:vm';
 import t from 'tap';
+import { Arithmetic } from '../../../lib/tasks/games/arithmetic';
 import { Blackjack } from '../../../lib/tasks/games/blackjack';
 import { EzPoints } from '../../../lib/tasks/games/ezpoints';
 import { FrozenLake } from '../../../lib/tasks/games/frozenlake';
@@ -23,7 +25,7 @@ function startingAt(env, pattern: RegExp) {
   return env;
 }
 
-for (const Game of [NumberLine, EzPoints, Blackjack, FrozenLake, Sokoban]) {
+for (const Game of [NumberLine, EzPoints, Blackjack, FrozenLake, Sokoban, Arithmetic]) {
   t.test(
     `${Game.name}: the seed fixes the start, and with images only the image shows the state`,
     async (t) => {
@@ -61,6 +63,7 @@ t.test('the scripted players win every game that can always be won', async (t) =
     [EzPoints, 10, 0],
     [FrozenLake, 10, 0],
     [Sokoban, 10.9, -0.1],
+    [Arithmetic, 1, 0],
   ] as const) {
     const games = seeds(200).map((seed) => playBest(new Game(), seed));
     t.ok(
@@ -114,4 +117,30 @@ t.test('a hole ends frozenlake, and a wall stops a box', async (t) => {
     terminated: false,
     info: { anchor },
   });
+});
+
+t.test("each game's demonstration ends with its best action", async (t) => {
+  for (const Game of [NumberLine, EzPoints, Blackjack, FrozenLake, Sokoban, Arithmetic]) {
+    const game: any = new Game();
+    const agrees = (seed: number) => {
+      game.reset({ seed });
+      return game.actions[/ \w+$/.exec(game.demonstrate())[0]] === game.bestAction();
+    };
+    t.ok(seeds(100).every(agrees), Game.name);
+  }
+});
+
+t.test("arithmetic's thought is right at each step, and no digit is a good guess", async (t) => {
+  const game = new Arithmetic();
+  const digits = seeds(500).map((seed) => {
+    const problem = (game.reset({ seed })[1] as any).content;
+    const equations = game.demonstrate().split(' ')[0].split(',');
+    const results = equations.map((each) => runInNewContext(each.replace('=', '===')));
+    const total = Number(equations.at(-1).split('=')[1]);
+    const isRight = results.every(Boolean) && total === runInNewContext(problem);
+    return isRight && game.step(total % 10).reward === 1 ? total % 10 : -1;
+  });
+  const shares = seeds(10).map((digit) => digits.filter((each) => each === digit).length / 500);
+  t.notOk(digits.includes(-1));
+  near(t, shares, Array(10).fill(0.1), 0.05);
 });
