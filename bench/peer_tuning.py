@@ -10,6 +10,7 @@ import warnings
 from collections.abc import Callable
 
 import peft
+import psutil
 import torch
 import transformers
 
@@ -37,6 +38,22 @@ def train(model: torch.nn.Module, rows: int, length: int, reply: int) -> None:
     logits.float().log_softmax(-1)[..., 0].mean().backward()
 
 
+def tokens_that_fit(model: torch.nn.Module) -> int:
+    """In half of the free memory, by what autograd saves for a short row."""
+    length, saved = 128, {}
+    weights = {each.untyped_storage().data_ptr() for each in model.parameters()}
+
+    def count(tensor: torch.Tensor) -> torch.Tensor:
+        storage = tensor.untyped_storage()
+        if storage.data_ptr() not in weights:
+            saved[storage.data_ptr()] = storage.nbytes()
+        return tensor
+
+    with torch.autograd.graph.saved_tensors_hooks(count, lambda tensor: tensor):
+        train(model, 1, length, 8)
+    return psutil.virtual_memory().available * length // (2 * sum(saved.values()))
+
+
 def row_seconds(model: torch.nn.Module, shape: dict, rows: int) -> float:
     """To train one row, in micro-batches of `rows`. Small ones are timed several times."""
     length = max(shape["prompts"]) + shape["replyTokens"]
@@ -60,10 +77,10 @@ def sampling_seconds(model: torch.nn.Module, shape: dict, rows: int) -> float:
     return rows * prompt + shape["replyTokens"] * token
 
 
-def best_choice(models: dict[str, torch.nn.Module], shape: dict) -> dict:
+def best_choice(models: dict[str, torch.nn.Module], shape: dict, most_tokens: int) -> dict:
     """The dtype with the shortest step, and its cheapest micro-batch among the powers of two."""
     rows = len(shape["prompts"]) * shape["replies"]
-    most = min(rows, MOST_TOKENS // (max(shape["prompts"]) + shape["replyTokens"]))
+    most = max(1, min(rows, most_tokens // (max(shape["prompts"]) + shape["replyTokens"])))
     sizes = [2**power for power in range(most.bit_length())]
     middling = sizes[(len(sizes) - 1) // 2]
     costs = {dtype: row_seconds(model, shape, middling) for dtype, model in models.items()}
@@ -114,11 +131,12 @@ def main() -> None:
     # Without the instructions, bf16 is several times slower.
     dtypes = ["float32", "bfloat16"] if job["cpuHasBf16"] else ["float32"]
     models = {dtype: load(job, dtype) for dtype in dtypes}
-    for model in models.values():
-        train(model, 1, 16, 8)
+    # This also warms each model up.
+    most_tokens = min(MOST_TOKENS, *(tokens_that_fit(model) for model in models.values()))
+    print(f"Micro-batches are tried up to {most_tokens} tokens.", file=sys.stderr)
     answer = {
         "throughput": best_throughput(models["float32"].config, getattr(torch, dtypes[-1])),
-        "choices": [best_choice(models, shape) for shape in job["shapes"]],
+        "choices": [best_choice(models, shape, most_tokens) for shape in job["shapes"]],
     }
     print(json.dumps(answer))
 
