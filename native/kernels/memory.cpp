@@ -72,6 +72,7 @@ class Arena final : public c10::Allocator {
 
  private:
   using Holes = std::map<char*, size_t>;
+  using Region = std::pair<char*, char*>;
 
   // The oldest region first, as its pages are touched already. A new one tends to lie below it.
   Holes::iterator find_hole(size_t size) {
@@ -107,12 +108,14 @@ class Arena final : public c10::Allocator {
   void join_next(Holes::iterator hole) {
     const auto next = std::next(hole);
     if (next == holes_.end() || hole->first + hole->second != next->first) return;
+    // Joined, two regions would be filled from the lower one, which is the newer and less touched.
+    if (std::ranges::count(regions_, next->first, &Region::first) > 0) return;
     hole->second += next->second;
     holes_.erase(next);
   }
 
   std::mutex mutex_;
-  std::vector<std::pair<char*, char*>> regions_;
+  std::vector<Region> regions_;
   Holes holes_;
   std::unordered_map<char*, size_t> used_;
 };
