@@ -138,7 +138,6 @@ Run prepare_pass_attention(Size size, int64_t window) {
   }
   const auto qkv = random_qkv(layout, choose(size, 3, 6));
   return [=, grads = random_numbers(qkv[0].sizes())] {
-    for (const KvRange& range : {shared, own}) range.block->track_gradients(grads.device());
     store_keys_and_values(layout, 1, qkv[1], qkv[2]);
     const Attended attended = attend(layout, scope, qkv[0]);
     const auto query_grads = allocate(grads.sizes(), grads.device());

@@ -121,10 +121,7 @@ void Pass::open(size_t index) {
     unopened_tape_bytes_ -= opened.tape_bytes;
     opened.hidden = decoder.recall(opened.batch, std::move(sampled_tapes_[index]), opened.tape);
   }
-  if (options_.gradients) {
-    block->track_gradients(decoder.config.device);
-    opened.hidden_grad = zeros(opened.hidden.sizes(), decoder.config.device);
-  }
+  if (options_.gradients) opened.hidden_grad = zeros(opened.hidden.sizes(), decoder.config.device);
 }
 
 at::Tensor Pass::gather_hidden(const MicroBatchPlan& plan) const {

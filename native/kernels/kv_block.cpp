@@ -63,10 +63,6 @@ KvBlock::~KvBlock() {
   for (const SlotRun run : runs) pool->give_back(run);
 }
 
-void KvBlock::track_gradients(at::Device device) {
-  grads_ = zeros({2 * shape_.width * slots_}, device);
-}
-
 std::vector<SlotRun> slot_runs(const KvRange& range) {
   std::vector<SlotRun> within;
   int64_t start = 0;
@@ -108,7 +104,18 @@ at::Tensor KvBlock::values(int64_t index) const {
 }
 
 at::Tensor KvBlock::grads(int64_t index) const {
-  return shape_.part_of(grads_, index, 2 * slots_).view({slots_, -1});
+  at::Tensor& sums = grads_[index];
+  if (!sums.defined()) {
+    sums = zeros({slots_, 2 * layer(index).heads * layer(index).head_dim},
+                 (pool ? pool->storage : keys_).device());
+  }
+  return sums;
+}
+
+at::Tensor KvBlock::take_grads(int64_t index) {
+  auto sums = grads(index);
+  grads_.erase(index);
+  return sums;
 }
 
 void store_keys_and_values(const AttentionLayout& layout, int64_t layer, const at::Tensor& keys,

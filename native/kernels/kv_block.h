@@ -17,9 +17,6 @@ struct KvBlock {
   KvBlock(const KvBlock&) = delete;
   ~KvBlock();
 
-  // Makes room for `grads`, which only training needs.
-  void track_gradients(at::Device device);
-
   int64_t slots() const { return slots_; }
 
   // As the float32 kernels address it.
@@ -36,8 +33,10 @@ struct KvBlock {
   at::Tensor keys(int64_t layer) const;
   // [heads, slots, head_dim]
   at::Tensor values(int64_t layer) const;
-  // [slots, 2 * heads * head_dim]: of the keys, then the values.
+  // [slots, 2 * heads * head_dim]: of the keys, then the values. A layer's are zeros when first
+  // asked for, and are held until they are taken. So only a shared prefix holds every layer's.
   at::Tensor grads(int64_t layer) const;
+  at::Tensor take_grads(int64_t layer);
 
   std::shared_ptr<KvPool> pool;
   std::vector<SlotRun> runs;  // Where its slots lie in the pool, in order.
@@ -45,7 +44,8 @@ struct KvBlock {
  private:
   KvShape shape_;
   int64_t slots_;
-  at::Tensor keys_, values_, grads_;  // Each has the layers end to end.
+  at::Tensor keys_, values_;  // Each has the layers end to end.
+  mutable std::map<int64_t, at::Tensor> grads_;
 };
 
 // Consecutive tokens in consecutive slots.

@@ -36,7 +36,6 @@ void expect_tree_attention_to_match(bool is_paired) {
     shape.add_layer(kv_heads, dim);
     const AttentionScope scope{1, 0.2F, window};
     const auto block = std::make_shared<KvBlock>(shape, rows, at::kCPU);
-    block->track_gradients(at::kCPU);
     const auto layout = batch_of(nodes, block, {}).layout;
 
     const auto q = random_numbers({rows, kv_heads * group * dim}).requires_grad_();

@@ -129,7 +129,7 @@ class SelfAttention final : public ProjectedBlock {
     if (rotation.query_scale.defined()) grad.narrow(1, 0, queries_).mul_(rotation.query_scale);
     // This includes what later layers and later batches added, if they shared these keys.
     if (!spec_.keys_from)
-      copy_into(grad.slice(1, queries_), inputs.layout.writes[0].block->grads(scope_.layer));
+      copy_into(grad.slice(1, queries_), inputs.layout.writes[0].block->take_grads(scope_.layer));
     rotate_backward(grad.narrow(1, 0, queries_ + keys_), spec_.head_dim, rotation);
     for_each_norm([&](const auto& columns, const at::Tensor& weight) {
       const auto own = columns(grad);
