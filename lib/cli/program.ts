@@ -53,10 +53,11 @@ function helpWith(examples: readonly string[] = []): string {
 function recipesCommand(): Output {
   const all = recipes();
   const width = Math.max(...all.map(({ name }) => name.length));
-  return {
-    text: all.map(({ name, summary }) => `${name.padEnd(width)}  ${summary}`).join('\n'),
-    json: all,
-  };
+  const lines = all.flatMap(({ name, summary, result = 'It has not been run to its end.' }) => [
+    `${name.padEnd(width)}  ${summary}`,
+    `${''.padEnd(width)}  ${result}`,
+  ]);
+  return { text: lines.join('\n'), json: all };
 }
 
 function parseProcesses(text: string): number {
@@ -204,8 +205,8 @@ export function defineProgram(
     .option('--step <number>', 'the training step (default: the last)')
     .option('--episode <which>', 'a number from 1, best, worst or failed', '1')
     .action(async (run, options) => print(await inspectCommand(run, options), options));
-  command('recipes', 'List the ready-made configs.').action((options) =>
-    print(recipesCommand(), options),
+  command('recipes', 'List the ready-made configs, with their results and times.').action(
+    (options) => print(recipesCommand(), options),
   );
   command('doctor', 'Check the install, and show what this host offers.').action(async (options) =>
     print(await doctorCommand(context.signal), options),

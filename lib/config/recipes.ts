@@ -6,6 +6,8 @@ export interface Recipe {
   name: string;
   /** The file's first comment. */
   summary: string;
+  /** What it reached and how long that took, from the comment that begins "Result:". Absent if it has never been run. */
+  result?: string;
   file: string;
 }
 
@@ -14,7 +16,9 @@ export function recipes(): Recipe[] {
   const entries = fs.readdirSync(folder).filter((entry) => entry.endsWith('.yaml'));
   return entries.map((entry) => {
     const file = path.join(folder, entry);
-    const summary = /^# (.*)/.exec(fs.readFileSync(file, 'utf8'))?.[1] ?? '';
-    return { name: path.parse(entry).name, summary, file };
+    const text = fs.readFileSync(file, 'utf8');
+    const summary = /^# (.*)/.exec(text)?.[1] ?? '';
+    const result = /^# Result: (.*)/m.exec(text)?.[1];
+    return { name: path.parse(entry).name, summary, result, file };
   });
 }

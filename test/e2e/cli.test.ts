@@ -125,7 +125,10 @@ t.test('an environment that hangs, or throws from a timer, ends the run with a s
 t.test(
   'recipes lists the recipes, and doctor tells a sound install from a broken one',
   async (t) => {
-    t.match(runCommand(root, 'recipes').stdout, /^numberline-text +SmolLM2/m);
+    t.match(
+      runCommand(root, 'recipes').stdout,
+      /^numberline-text +SmolLM2.*\n +Success goes.*minutes/m,
+    );
     t.match(
       JSON.parse(runCommand(root, 'doctor --json', { THOUGHTLOOP_KERNELS: 'baseline' }).stdout),
       {
