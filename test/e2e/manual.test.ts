@@ -118,11 +118,8 @@ t.test("the manual's rewards give a right reply 1 and a wrong one 0", async (t) 
 t.test("the manual's configs load", async (t) => {
   for (const [page, text] of examplesIn('yaml')) {
     const config = parse(text);
-    t.ok(
-      loadPlan({ model: 'any', ...config, task: { data: 'any.jsonl', ...config.task } }).stages[0]
-        .settings.task,
-      page,
-    );
+    const task = config.task?.env ? config.task : { data: 'any.jsonl', ...config.task };
+    t.ok(loadPlan({ model: 'any', ...config, task }).stages[0].settings.task, page);
   }
 });
 

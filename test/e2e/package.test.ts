@@ -5,7 +5,7 @@ import t from 'tap';
 import { fixture, folderWith, root, runScript, TINY_RUN } from '../support';
 
 const EXPORTS =
-  'InputError,Policy,Trainer,alignStepRewards,defineReward,evaluate,exportModel,gae,gigpoAdvantages,groupAdvantages,passAtK,stepData,train\n';
+  'InputError,Policy,Trainer,alignStepRewards,defineReward,evaluate,exportModel,gae,gigpoAdvantages,groupAdvantages,judgeMachine,passAtK,stepData,train\n';
 const LOAD = `const { Policy } = require('thoughtloop'); const loading = Policy.load(${JSON.stringify(fixture('qwen3'))}, { dtype: 'float32' });`;
 const SAMPLE_FOR_LONG =
   'policy.sample([{ tokens: Int32Array.of(1) }], { n: 5000, minNewTokens: 200, maxNewTokens: 200 })';
