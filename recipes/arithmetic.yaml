@@ -1,4 +1,4 @@
-# SmolLM2-135M learns to think: a small cold start shows the form of a thought, and Intra-Macro PPO makes it right.
+# SmolLM2-135M tries to think before it chooses: a small cold start, then Intra-Macro PPO. A starting point, not tuned.
 model: HuggingFaceTB/SmolLM2-135M-Instruct
 task: { env: arithmetic }
 sampling: { maxNewTokens: 26 } # Three equations, and then the choice.
@@ -8,7 +8,7 @@ stages:
     algorithm: { name: sft }
     optimizer: { learningRate: 1e-3 }
     tasksPerStep: 4
-    steps: 16
+    steps: 32
   rl:
     algorithm: { name: ppo, horizon: episode, epochs: 1, minibatchSize: 32, thoughtWeight: 1 }
     optimizer: { learningRate: 2e-4, schedule: cooldown }

@@ -191,7 +191,9 @@ class Game:
         text = reply if isinstance(reply, str) else next(named, None)
         if text is None:
             wanted = "a text or an action" if self.actions else "a text"
-            raise InputError(f"{self.subject}: demonstrate() must give {wanted}, not {show(reply)}.")
+            raise InputError(
+                f"{self.subject}: demonstrate() must give {wanted}, not {show(reply)}."
+            )
         return text
 
     def close(self) -> None:
