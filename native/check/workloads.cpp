@@ -142,7 +142,8 @@ Run prepare_pass_attention(Size size, int64_t window) {
     const Attended attended = attend(layout, scope, qkv[0]);
     const auto query_grads = allocate(grads.sizes(), grads.device());
     attend_backward(layout, scope, qkv[0], attended, grads, query_grads);
-    return std::vector{attended.output, query_grads, shared.block->grads(1), own.block->grads(1)};
+    return std::vector{attended.output, query_grads, shared.block->take_grads(1),
+                       own.block->take_grads(1)};
   };
 }
 
