@@ -1,10 +1,9 @@
 /** What the benchmarks of learning share: a run that resumes, with its curve. */
 
-import fs from 'node:fs';
-import path from 'node:path';
 import { type TrainResult, train } from '../lib';
 import { sum } from '../lib/algorithms/maths/statistics';
 import type { Overrides } from '../lib/config/settings';
+import { Logs } from '../lib/runs/logs';
 import type { LoggedEvaluation } from '../lib/train/evaluation';
 
 export type Curve = [step: number, successRate: number][];
@@ -24,8 +23,7 @@ export async function trainOrResume(
 ): Promise<Trained> {
   console.error(`Training ${out}`);
   const run = await train(config, { out, overrides, resume: true });
-  const lines = fs.readFileSync(path.join(out, 'evaluations.jsonl'), 'utf8').trim().split('\n');
-  const evaluations: LoggedEvaluation[] = lines.map((line) => JSON.parse(line));
+  const evaluations = new Logs(run.out).read<LoggedEvaluation>('evaluations');
   return {
     ...run,
     curve: evaluations.map(({ step, greedy }) => [step, greedy?.successRate ?? NaN]),
