@@ -12,7 +12,7 @@ import { evaluationStarts } from '../lib/rollout/starts';
 import { Blackjack } from '../lib/tasks/games/blackjack';
 import { type Change, changeOf, type Greedy, scoresOf } from '../lib/train/greedy';
 import { writeCurves } from './curves';
-import { describeGreedy, describeHost, points, printTable, runBenchmark } from './harness';
+import { describeGreedy, describeHost, describePoints, points, printTable, runBenchmark } from './harness';
 import { type Curve, type Trained, trainOrResume } from './study';
 
 const MOST_MINUTES = 20;
@@ -24,7 +24,7 @@ type Goal = (run: Trained) => Promise<boolean>;
 const reaches =
   (share: number): Goal =>
   async ({ change }) =>
-    change !== undefined && change.after >= share && change.difference >= LEAST_GAIN;
+    change.after >= share && change.difference >= LEAST_GAIN;
 
 function bestPlayWins(seed: number): boolean {
   const game = new Blackjack();
@@ -45,7 +45,7 @@ const nearsBestPlay: Goal = async ({ out }) => {
   ) as Change;
   console.log(
     `Blackjack: the model wins ${points(after)}% of ${BLACKJACK.deals} deals, and the best play ${points(before)}%.`,
-    `The difference is ${points(difference)} points (${interval.map(points).join(' to ')}).`,
+    `The difference in points is ${describePoints(difference, interval)}.`,
   );
   return difference >= -BLACKJACK.mostBehind;
 };
@@ -77,12 +77,11 @@ runBenchmark(async () => {
     const goal = GOALS[recipe];
     const isMet = !goal || ((await goal(run)) && run.minutes <= MOST_MINUTES);
     met &&= isMet;
-    const { difference, interval } = run.change as Change;
     rows.push([
       recipe,
       describeGreedy(run.before?.greedy),
       describeGreedy(run.after?.greedy),
-      `${points(difference)} (${interval.map(points).join(' to ')})`,
+      describePoints(run.change.difference, run.change.interval),
       run.minutes.toFixed(1),
       goal ? (isMet ? 'Met' : 'Missed') : 'None',
     ]);

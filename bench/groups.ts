@@ -1,60 +1,21 @@
 /**
- * GiGPO beside GRPO on the number line, with a reward only for reaching the target. Each is trained
- * on three seeds, with the same settings but for the algorithm's name.
+ * GiGPO beside GRPO on FrozenLake, with as many episodes and no cold start. The only reward comes at
+ * the end, from a reward on messages.
  *
- *   npm run bench:groups -- [key=value ...]
+ *   npm run bench:groups -- [--out FOLDER] [--seeds 21,22,23] [gigpo] [grpo]
  */
 
-import { Trainer } from '../lib';
-import { parseOverrides } from '../lib/cli/overrides';
-import { loadConfig } from '../lib/config/load';
-import { percent } from '../lib/support/spell';
-import { describeHost, printTable, runBenchmark } from './harness';
+import path from 'node:path';
+import { runBenchmark } from './harness';
+import { compareVariants } from './study';
 
-const RECIPE = 'numberline-gigpo';
-const SEEDS = [1, 2, 3];
-const EVERY = 5;
-/** GiGPO's success at the end, on every seed. */
-const GOAL = 0.95;
-
-/** Success in evaluation, before training and after every few steps. */
-async function curve(
-  overrides: Record<string, unknown>,
-  steps: number,
-): Promise<{ points: number[]; seconds: number }> {
-  await using trainer = await Trainer.create(RECIPE, { overrides });
-  const points: number[] = [];
-  let seconds = 0;
-  for (let step = 0; step <= steps; step++) {
-    if (step > 0) seconds += (await trainer.step()).seconds;
-    if (step % EVERY === 0) points.push((await trainer.evaluate()).successRate ?? 0);
-  }
-  return { points, seconds };
-}
+const CONFIG = path.join(__dirname, '../examples/frozen-lake/config.yaml');
+const LEAST_LEAD = 0.1;
 
 runBenchmark(async () => {
-  const overrides = parseOverrides(process.argv.slice(2));
-  const { steps = 0 } = loadConfig(RECIPE, overrides);
-  console.log(await describeHost());
-  const marks = Array.from({ length: Math.floor(steps / EVERY) + 1 }, (_, index) => index * EVERY);
-  const rows = [['Success after step', ...marks, 'Training time']];
-  let met = true;
-  for (const name of ['gigpo', 'grpo']) {
-    for (const seed of SEEDS) {
-      const { points, seconds } = await curve(
-        { ...overrides, 'algorithm.name': name, seed },
-        steps,
-      );
-      met &&= name !== 'gigpo' || Number(points.at(-1)) >= GOAL;
-      rows.push([
-        `${name}, seed ${seed}`,
-        ...points.map((each) => percent(each)),
-        `${seconds.toFixed(0)} s`,
-      ]);
-      console.error(rows.at(-1)?.join(', '));
-    }
-  }
-  printTable(rows);
-  console.log(`Goal: GiGPO reaches ${percent(GOAL)} on every seed.`);
-  return met;
+  const arms = await compareVariants('groups', CONFIG, {
+    gigpo: {},
+    grpo: { 'algorithm.name': 'grpo' },
+  });
+  return arms && arms.gigpo.leadOver(arms.grpo, 'GiGPO over GRPO') >= LEAST_LEAD;
 });

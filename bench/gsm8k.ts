@@ -12,7 +12,7 @@ import { type Episode, evaluate, train } from '../lib';
 import { mean } from '../lib/algorithms/maths/statistics';
 import { finalAnswer } from '../lib/rewards/answers';
 import { type Change, changeOf } from '../lib/train/greedy';
-import { describeHost, points, printTable, runBenchmark } from './harness';
+import { describeHost, describePoints, points, printTable, runBenchmark } from './harness';
 import { publicFile } from './public-data';
 
 const GOAL = { gain: 0.05, minutes: 120, problems: 1319 };
@@ -115,7 +115,7 @@ runBenchmark(async () => {
           change.tasks,
           `${points(change.before)}%`,
           `${points(change.after)}%`,
-          `${points(change.difference)} (${change.interval.map(points).join(' to ')})`,
+          describePoints(change.difference, change.interval),
         ]
       : [0];
   printTable([

@@ -38,6 +38,9 @@ export function runBenchmark(meetsGoals: () => Promise<boolean | undefined>): vo
 /** A share, in points of a hundred. */
 export const points = (share: number): string => (100 * share).toFixed(1);
 
+export const describePoints = (share: number, interval: readonly number[]): string =>
+  `${points(share)} (${interval.map(points).join(' to ')})`;
+
 export function describeGreedy(greedy: Evaluation['greedy']): string {
   if (greedy?.successRate === undefined) throw new Error('There is no greedy success rate.');
   const { successRate, tasks, interval } = greedy;

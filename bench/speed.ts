@@ -3,9 +3,10 @@
  * of pace fall on both. For SmolLM2 it takes about half an hour, nearly all of it the peer's.
  *
  * `--model` is smollm2, smollm2-1.7b, granite or qwen3.5, which have goals, or any hub id or folder.
- * The first release takes turns too, for SmolLM2-135M. `--rounds` shortens a larger model's run.
+ * The first release takes turns too, for SmolLM2-135M. `--rounds` shortens a larger model's run,
+ * and `--budget` is our side's `memoryBudget`.
  *
- *   npm run bench -- [--model NAME] [--rounds N] [short] [long] [ragged]
+ *   npm run bench -- [--model NAME] [--rounds N] [--budget SIZE] [short] [long] [ragged]
  */
 
 import path from 'node:path';
@@ -64,7 +65,11 @@ const SUBJECTS: Record<string, Subject> = {
 
 const { values, positionals } = parseArgs({
   allowPositionals: true,
-  options: { model: { type: 'string', default: 'smollm2' }, rounds: { type: 'string' } },
+  options: {
+    model: { type: 'string', default: 'smollm2' },
+    rounds: { type: 'string' },
+    budget: { type: 'string' },
+  },
 });
 
 /** Each side's median step with its peak memory, and each round's ratio. Ours warms up first. */
@@ -147,7 +152,7 @@ runBenchmark(async () => {
   for (const [index, [name, { rounds, ...shape }]] of cases.entries()) {
     const workload = await workloadOf(base, shape, threads);
     const { ours, peer, first, ratios } = await race(
-      workload,
+      { ...workload, overrides: { memoryBudget: values.budget } },
       choices[index] as object,
       Number(values.rounds ?? rounds),
       overFirstRelease !== undefined,

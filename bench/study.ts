@@ -1,15 +1,22 @@
-/** What the benchmarks of learning share: a run that resumes, with its curve. */
+/** What the benchmarks of learning share: runs that resume, and a comparison of them over seeds. */
 
+import path from 'node:path';
+import { parseArgs } from 'node:util';
 import { type TrainResult, train } from '../lib';
-import { sum } from '../lib/algorithms/maths/statistics';
+import { meanInterval } from '../lib/algorithms/maths/intervals';
+import { mean, sum } from '../lib/algorithms/maths/statistics';
 import type { Overrides } from '../lib/config/settings';
 import { Logs } from '../lib/runs/logs';
 import type { LoggedEvaluation } from '../lib/train/evaluation';
+import type { Change } from '../lib/train/greedy';
+import { writeCurves } from './curves';
+import { describeHost, describePoints, points, printTable } from './harness';
 
 export type Curve = [step: number, successRate: number][];
 
 export interface Trained extends TrainResult {
-  /** Greedy, through the last stage. */
+  /** Both are greedy, and of the last stage. */
+  change: Change;
   curve: Curve;
   /** Of training, in all the stages. */
   minutes: number;
@@ -23,10 +30,91 @@ export async function trainOrResume(
 ): Promise<Trained> {
   console.error(`Training ${out}`);
   const run = await train(config, { out, overrides, resume: true });
+  if (!run.change) throw new Error(`${out} has no greedy evaluation.`);
   const evaluations = new Logs(run.out).read<LoggedEvaluation>('evaluations');
   return {
     ...run,
+    change: run.change,
     curve: evaluations.map(({ step, greedy }) => [step, greedy?.successRate ?? NaN]),
     minutes: sum((run.stages ?? [run]).map(({ seconds }) => seconds)) / 60,
   };
+}
+
+/** The mean of one share for each seed, with Student's interval over the seeds. */
+const describeSeeds = (shares: number[]): string => describePoints(mean(shares), meanInterval(shares));
+
+/** One way to train, run once with each seed. */
+export class Arm {
+  constructor(readonly runs: readonly Trained[]) {}
+
+  get after(): number[] {
+    return this.runs.map(({ change }) => change.after);
+  }
+
+  get gains(): number[] {
+    return this.runs.map(({ change }) => change.difference);
+  }
+
+  /** The mean over the seeds. */
+  get curve(): Curve {
+    return (this.runs[0]?.curve ?? []).map(([step], at) => [
+      step,
+      mean(this.runs.map(({ curve }) => curve[at]?.[1] ?? NaN)),
+    ]);
+  }
+
+  /** Prints and gives how far this ends above another, paired by seed. */
+  leadOver(other: Arm, label: string): number {
+    const leads = this.after.map((share, seed) => share - (other.after[seed] as number));
+    console.log(`${label}, in points: ${describeSeeds(leads)}.`);
+    return mean(leads);
+  }
+}
+
+/**
+ * Trains a config with each variant's overrides and each seed, prints the table, and draws the mean
+ * curves. The command line may name some of the variants, so that processes can share the work.
+ * Then there is nothing to compare, and the result is undefined.
+ */
+export async function compareVariants<Name extends string>(
+  study: string,
+  config: string,
+  variants: Record<Name, Overrides>,
+): Promise<Record<Name, Arm> | undefined> {
+  const { values, positionals } = parseArgs({
+    allowPositionals: true,
+    options: {
+      out: { type: 'string', default: `runs/bench-${study}` },
+      seeds: { type: 'string', default: '21,22,23' },
+    },
+  });
+  const all = Object.keys(variants);
+  if (positionals.some((name) => !all.includes(name)))
+    throw new Error(`The variants are ${all.join(', ')}.`);
+  console.log(await describeHost());
+  const arms: Record<string, Arm> = {};
+  for (const name of positionals.length > 0 ? positionals : all) {
+    const runs: Trained[] = [];
+    for (const seed of values.seeds.split(',').map(Number)) {
+      const overrides = { ...variants[name as Name], seed };
+      runs.push(await trainOrResume(config, path.join(values.out, `${name}-${seed}`), overrides));
+    }
+    arms[name] = new Arm(runs);
+  }
+  const named = Object.entries(arms);
+  printTable([
+    ['Variant', 'Before RL, by seed', 'After RL, by seed', 'Mean', 'Gain', 'Minutes a run'],
+    ...named.map(([name, { runs, after, gains }]) => [
+      name,
+      runs.map(({ change }) => points(change.before)).join(', '),
+      after.map(points).join(', '),
+      describeSeeds(after),
+      describeSeeds(gains),
+      mean(runs.map(({ minutes }) => minutes)).toFixed(1),
+    ]),
+  ]);
+  if (named.length < all.length) return undefined;
+  const curves = Object.fromEntries(named.map(([name, { curve }]) => [name, curve]));
+  writeCurves(path.join(values.out, `${study}.svg`), 'Steps of RL', curves);
+  return arms as Record<Name, Arm>;
 }

@@ -1,17 +1,18 @@
-# SmolLM2-135M tries to think before it chooses: a small cold start, then Intra-Macro PPO. A starting point, not tuned.
+# SmolLM2-135M learns to think before it chooses: 48 demonstrations, and then Intra-Macro PPO.
 model: HuggingFaceTB/SmolLM2-135M-Instruct
 task: { env: arithmetic }
-sampling: { maxNewTokens: 26 } # Three equations, and then the choice.
+sampling: { maxNewTokens: 25 } # Four equations, and then the choice.
 evaluation: { tasks: 200, temperature: 0 }
 stages:
   cold-start:
     algorithm: { name: sft }
-    optimizer: { learningRate: 1e-3 }
+    optimizer: { learningRate: 1e-3, schedule: constant }
+    evaluation: { tasks: 0 } # The next stage begins with an evaluation of the same model.
     tasksPerStep: 4
-    steps: 32
+    steps: 12
   rl:
-    algorithm: { name: ppo, horizon: episode, epochs: 1, minibatchSize: 32, thoughtWeight: 1 }
-    optimizer: { learningRate: 2e-4, schedule: cooldown }
-    evaluation: { every: 10 }
+    algorithm: { name: ppo, horizon: episode, epochs: 1, thoughtWeight: 1 }
+    optimizer: { learningRate: 3e-4, valueLearningRate: 3e-4, schedule: cooldown }
+    evaluation: { every: 9 }
     tasksPerStep: 32
-    steps: 40
+    steps: 36

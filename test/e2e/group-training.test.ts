@@ -370,6 +370,28 @@ t.test(
   },
 );
 
+t.test("a reward on messages with step outputs trains as the game's own reward does", async (t) => {
+  const stepWith = async (name, task) => {
+    await using trainer = await Trainer.create(TINY_RUN, {
+      overrides: {
+        task: { env: 'frozenlake', ...task },
+        algorithm: { name, groupSize: 8 },
+        'scoring.episodeReturn': 'sum',
+        'sampling.maxNewTokens': 1,
+      },
+    });
+    const episodes = await trainer.collect();
+    const { gradNorm } = await trainer.step(episodes);
+    return { gradNorm, rewards: episodes.map(({ steps }) => steps.map(({ reward }) => reward)) };
+  };
+  const reward = path.join(__dirname, '../../examples/frozen-lake/reward.ts');
+  for (const name of ['gigpo', 'grpo']) {
+    const own = await stepWith(name, { options: { rewards: 'success' } });
+    t.strictSame(new Set(own.rewards.map((turns) => turns.at(-1))), new Set([0, 1]));
+    t.strictSame(await stepWith(name, { options: { rewards: 'none' }, reward }), own);
+  }
+});
+
 t.test(
   'a run names what it could not save, and is never evaluated on rows it learnt from',
   async (t) => {

@@ -1,40 +1,36 @@
-import { sum } from '../../algorithms/maths/statistics';
 import { type Canvas, SIDE } from './drawing/canvas';
 import { Game, type Move } from './game';
 import { numberActions } from './number-actions';
 
-const OPERATIONS = 3;
-
-const signed = (term: number): string => `${term < 0 ? '-' : '+'}${Math.abs(term)}`;
+const OPERATIONS = 4;
 
 /** One choice, after more steps of arithmetic than a small model can take without writing them down. */
 export class Arithmetic extends Game<number> {
   readonly actions = numberActions(0, 9);
-  protected readonly rules = 'Work out the result. Answer with its last digit, as a word.';
+  protected readonly rules = 'Work out the result. Answer with a word.';
   protected readonly question = this.rules;
   private first = 0;
-  private terms: number[] = [];
+  private steps: { from: number; term: string; to: number }[] = [];
 
   bestAction(): number {
-    return (this.first + sum(this.terms)) % 10;
+    return this.steps.at(-1)?.to as number;
   }
 
   /** One equation for each step, and then the choice. */
   override demonstrate(): string {
-    const equations = this.terms.map((term, step) => {
-      const total = this.first + sum(this.terms.slice(0, step));
-      return `${total}${signed(term)}=${total + term}`;
-    });
+    const equations = this.steps.map(({ from, term, to }) => `${from}${term}=${to}`);
     return equations.join(',') + super.demonstrate();
   }
 
-  /** Every total has two digits. */
+  /** Every total is one digit, so that each digit of a thought matters to the choice. */
   protected start(): void {
-    this.first = 37 + this.random(36);
-    this.terms = Array.from(
-      { length: OPERATIONS },
-      () => (1 + this.random(9)) * (this.random(2) ? 1 : -1),
-    );
+    this.first = this.random(10);
+    let to = this.first;
+    this.steps = Array.from({ length: OPERATIONS }, () => {
+      const from = to;
+      to = (from + 1 + this.random(9)) % 10;
+      return { from, term: `${to < from ? '-' : '+'}${Math.abs(to - from)}`, to };
+    });
   }
 
   protected move(digit: number): Move {
@@ -42,7 +38,7 @@ export class Arithmetic extends Game<number> {
   }
 
   protected describe(): string {
-    return this.first + this.terms.map(signed).join('');
+    return this.first + this.steps.map(({ term }) => term).join('');
   }
 
   protected draw(canvas: Canvas): void {

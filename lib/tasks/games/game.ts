@@ -6,7 +6,7 @@ import { Canvas } from './drawing/canvas';
 
 const optionsSchema = z.strictObject({
   observation: z.enum(['text', 'image', 'blank']).default('text'),
-  rewards: z.enum(['shaped', 'success']).default('shaped'),
+  rewards: z.enum(['shaped', 'success', 'none']).default('shaped'),
 });
 
 export interface Move {
@@ -39,9 +39,10 @@ export abstract class Game<Action> implements Env<Action> {
 
   step(action: Action): StepResult {
     const { reward, end, outOfTime = false } = this.move(action);
+    const rewards = { shaped: reward, success: Number(end === 'won'), none: 0 };
     return {
       observation: this.observe(),
-      reward: this.options.rewards === 'success' ? Number(end === 'won') : reward,
+      reward: rewards[this.options.rewards],
       terminated: end !== undefined,
       truncated: end === undefined && outOfTime,
       info: { success: end === 'won', anchor: this.anchor() },

@@ -138,7 +138,7 @@ t.test("arithmetic's thought is right at each step, and no digit is a good guess
     const results = equations.map((each) => runInNewContext(each.replace('=', '===')));
     const total = Number(equations.at(-1).split('=')[1]);
     const isRight = results.every(Boolean) && total === runInNewContext(problem);
-    return isRight && game.step(total % 10).reward === 1 ? total % 10 : -1;
+    return isRight && game.step(total).reward === 1 ? total : -1;
   });
   const shares = seeds(10).map((digit) => digits.filter((each) => each === digit).length / 500);
   t.notOk(digits.includes(-1));
