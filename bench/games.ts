@@ -12,7 +12,14 @@ import { evaluationStarts } from '../lib/rollout/starts';
 import { Blackjack } from '../lib/tasks/games/blackjack';
 import { type Change, changeOf, type Greedy, scoresOf } from '../lib/train/greedy';
 import { writeCurves } from './curves';
-import { describeGreedy, describeHost, describePoints, points, printTable, runBenchmark } from './harness';
+import {
+  describeGreedy,
+  describeHost,
+  describePoints,
+  points,
+  printTable,
+  runBenchmark,
+} from './harness';
 import { type Curve, type Trained, trainOrResume } from './study';
 
 const MOST_MINUTES = 20;
@@ -85,9 +92,9 @@ runBenchmark(async () => {
       run.minutes.toFixed(1),
       goal ? (isMet ? 'Met' : 'Missed') : 'None',
     ]);
-    curves[recipe] = run.curve;
+    curves[recipe] = run.curve.map(([step, share]) => [(100 * step) / run.steps, share]);
   }
   printTable(rows);
-  writeCurves(path.join(values.out, 'games.svg'), 'Steps of RL', curves);
+  writeCurves(path.join(values.out, 'games.svg'), 'Per cent of the RL steps', curves);
   return met;
 });

@@ -2,7 +2,7 @@
  * GiGPO beside GRPO on FrozenLake, with as many episodes and no cold start. The only reward comes at
  * the end, from a reward on messages.
  *
- *   npm run bench:groups -- [--out FOLDER] [--seeds 21,22,23] [gigpo] [grpo]
+ *   npm run bench:groups -- [--out FOLDER] [--seeds 31,32,33] [gigpo] [grpo]
  */
 
 import path from 'node:path';

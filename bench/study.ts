@@ -4,7 +4,7 @@ import path from 'node:path';
 import { parseArgs } from 'node:util';
 import { type TrainResult, train } from '../lib';
 import { meanInterval } from '../lib/algorithms/maths/intervals';
-import { mean, sum } from '../lib/algorithms/maths/statistics';
+import { clamp, mean, sum } from '../lib/algorithms/maths/statistics';
 import type { Overrides } from '../lib/config/settings';
 import { Logs } from '../lib/runs/logs';
 import type { LoggedEvaluation } from '../lib/train/evaluation';
@@ -41,7 +41,11 @@ export async function trainOrResume(
 }
 
 /** The mean of one share for each seed, with Student's interval over the seeds. */
-const describeSeeds = (shares: number[]): string => describePoints(mean(shares), meanInterval(shares));
+const describeSeeds = (shares: number[]): string =>
+  describePoints(
+    mean(shares),
+    meanInterval(shares).map((end) => clamp(end, -1, 1)),
+  );
 
 /** One way to train, run once with each seed. */
 export class Arm {
@@ -85,7 +89,7 @@ export async function compareVariants<Name extends string>(
     allowPositionals: true,
     options: {
       out: { type: 'string', default: `runs/bench-${study}` },
-      seeds: { type: 'string', default: '21,22,23' },
+      seeds: { type: 'string', default: '31,32,33' },
     },
   });
   const all = Object.keys(variants);

@@ -2,7 +2,7 @@
  * Does a thought help, and does credit for each of its tokens? Trains the `arithmetic` recipe with
  * no thought, with Macro-Action PPO, and with Intra-Macro PPO under two presets.
  *
- *   npm run bench:thinking -- [--out FOLDER] [--seeds 21,22,23] [variant ...]
+ *   npm run bench:thinking -- [--out FOLDER] [--seeds 31,32,33] [variant ...]
  */
 
 import { mean } from '../lib/algorithms/maths/statistics';
@@ -11,7 +11,7 @@ import { type Curve, compareVariants } from './study';
 
 const GOAL = { overNoThought: 0.25, gain: 0.15, shareOfSamples: 0.7 };
 /** The success by which the modes' samples are compared. */
-const MARK = 0.75;
+const MARK = 0.8;
 
 /** Between two evaluations, a curve is taken to be straight. */
 function stepsToMark(curve: Curve): number {

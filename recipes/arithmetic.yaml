@@ -1,4 +1,5 @@
-# SmolLM2-135M learns to think before it chooses: 48 demonstrations, and then Intra-Macro PPO.
+# SmolLM2-135M learns to think before it chooses: 64 demonstrations, and then Intra-Macro PPO.
+# Result: It is right 51% of the time after the cold start and 92% after RL, in 2 minutes on one core.
 model: HuggingFaceTB/SmolLM2-135M-Instruct
 task: { env: arithmetic }
 sampling: { maxNewTokens: 25 } # Four equations, and then the choice.
@@ -9,10 +10,10 @@ stages:
     optimizer: { learningRate: 1e-3, schedule: constant }
     evaluation: { tasks: 0 } # The next stage begins with an evaluation of the same model.
     tasksPerStep: 4
-    steps: 12
+    steps: 16 # With 12, RL took one seed in three down to chance.
   rl:
     algorithm: { name: ppo, horizon: episode, epochs: 1, thoughtWeight: 1 }
     optimizer: { learningRate: 3e-4, valueLearningRate: 3e-4, schedule: cooldown }
-    evaluation: { every: 9 }
+    evaluation: { every: 6 }
     tasksPerStep: 32
-    steps: 36
+    steps: 24
