@@ -1,5 +1,5 @@
 # SmolLM2-135M learns to cross a frozen lake, from text: a solver's demonstrations, and then GiGPO.
-# Result: It crosses 43% of held-out lakes after the cold start and 91% after RL, in 37 minutes on one core.
+# Result: It crosses 38% of unseen lakes after the cold start and 88% after RL, in 37 minutes on one core.
 model: HuggingFaceTB/SmolLM2-135M-Instruct
 task: { env: frozenlake, options: { observation: text, rewards: success } }
 sampling: { maxNewTokens: 1 } # The move alone, with no thought before it.

@@ -1,5 +1,5 @@
 # SmolLM2-135M learns to push a box onto its target, from text: a solver's demonstrations, and then GiGPO.
-# Result: It solves 45% of held-out rooms after the cold start and 68% after RL, in 26 minutes on one core.
+# Result: It solves 43% of unseen rooms after the cold start and 67% after RL, in 26 minutes on one core.
 model: HuggingFaceTB/SmolLM2-135M-Instruct
 task: { env: sokoban, options: { observation: text, rewards: success } }
 sampling: { maxNewTokens: 1 } # The move alone, with no thought before it.
