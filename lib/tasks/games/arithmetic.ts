@@ -9,7 +9,6 @@ export class Arithmetic extends Game<number> {
   readonly actions = numberActions(0, 9);
   protected readonly rules = 'Work out the result. Answer with a word.';
   protected readonly question = this.rules;
-  private first = 0;
   private steps: { from: number; term: string; to: number }[] = [];
 
   bestAction(): number {
@@ -24,8 +23,7 @@ export class Arithmetic extends Game<number> {
 
   /** Every total is one digit, so that each digit of a thought matters to the choice. */
   protected start(): void {
-    this.first = this.random(10);
-    let to = this.first;
+    let to = this.random(10);
     this.steps = Array.from({ length: OPERATIONS }, () => {
       const from = to;
       to = (from + 1 + this.random(9)) % 10;
@@ -38,7 +36,7 @@ export class Arithmetic extends Game<number> {
   }
 
   protected describe(): string {
-    return this.first + this.steps.map(({ term }) => term).join('');
+    return [this.steps[0]?.from, ...this.steps.map(({ term }) => term)].join('');
   }
 
   protected draw(canvas: Canvas): void {
