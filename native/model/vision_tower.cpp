@@ -1,14 +1,10 @@
 #include "model/vision_tower.h"
 
+#include "kernels/attention_full.h"
 #include "model/vision_patches.h"
 
 namespace thoughtloop {
 namespace {
-
-// [heads, patches, head_dim] for each of the three, and for the result.
-at::Tensor attend_to_all(const at::Tensor& q, const at::Tensor& k, const at::Tensor& v) {
-  return at::scaled_dot_product_attention(q.unsqueeze(0), k.unsqueeze(0), v.unsqueeze(0))[0];
-}
 
 at::Tensor attend_in_view(const at::Tensor& qkv, int64_t heads, const at::Tensor& angles,
                           const std::vector<at::Tensor>& windows) {

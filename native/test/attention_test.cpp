@@ -1,6 +1,7 @@
 #include "kernels/attention.h"
 
 #include "engine/batch_builder.h"
+#include "kernels/attention_full.h"
 #include "test/random_inputs.h"
 
 namespace thoughtloop::test {
@@ -75,6 +76,17 @@ TEST(tree_attention_matches_each_sequence_alone) { expect_tree_attention_to_matc
 TEST_IF(bf16_tree_attention_matches_each_sequence_alone,
         multiplies_pairs(at::kBFloat16, tested_device)) {
   expect_tree_attention_to_match(true);
+}
+
+CPU_KERNEL_TEST(full_attention_matches_a_plain_softmax) {
+  for (const auto& [heads, rows, dim] :
+       {std::tuple{1, 1, 2}, {3, 97, 22}, {2, 512, 80}, {2, 1100, 64}}) {
+    // Laid out as a vision tower's projection gives them.
+    const auto parts = (2 * at::randn({rows, 3, heads, dim})).permute({1, 2, 0, 3});
+    const auto exact = parts.to(at::kDouble);
+    const auto weights = (exact[0].matmul(exact[1].mT()) / std::sqrt(dim)).softmax(2);
+    EXPECT_CLOSE(attend_to_all(parts[0], parts[1], parts[2]), weights.matmul(exact[2]), 1e-5);
+  }
 }
 
 }  // namespace thoughtloop::test
