@@ -11,7 +11,7 @@ import { evaluate } from '../lib';
 import { evaluationStarts } from '../lib/rollout/starts';
 import { Blackjack } from '../lib/tasks/games/blackjack';
 import { type Change, changeOf, type Greedy, scoresOf } from '../lib/train/greedy';
-import { writeCurves } from './curves';
+import { type Curve, writeCurves } from './curves';
 import {
   describeGreedy,
   describeHost,
@@ -20,7 +20,7 @@ import {
   printTable,
   runBenchmark,
 } from './harness';
-import { type Curve, type Trained, trainOrResume } from './study';
+import { type Trained, trainOrResume } from './study';
 
 const MOST_MINUTES = 20;
 const LEAST_GAIN = 0.15;

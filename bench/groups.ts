@@ -15,7 +15,8 @@ const LEAST_LEAD = 0.1;
 runBenchmark(async () => {
   const arms = await compareVariants('groups', CONFIG, {
     gigpo: {},
-    grpo: { 'algorithm.name': 'grpo' },
+    // In a trial, GRPO did better with this estimator than with its default.
+    grpo: { 'algorithm.name': 'grpo', 'algorithm.estimator': 'mean' },
   });
   return arms && arms.gigpo.leadOver(arms.grpo, 'GiGPO over GRPO') >= LEAST_LEAD;
 });

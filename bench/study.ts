@@ -9,10 +9,8 @@ import type { Overrides } from '../lib/config/settings';
 import { Logs } from '../lib/runs/logs';
 import type { LoggedEvaluation } from '../lib/train/evaluation';
 import type { Change } from '../lib/train/greedy';
-import { writeCurves } from './curves';
+import { type Curve, meanCurve, writeCurves } from './curves';
 import { describeHost, describePoints, points, printTable } from './harness';
-
-export type Curve = [step: number, successRate: number][];
 
 export interface Trained extends TrainResult {
   /** Both are greedy, and of the last stage. */
@@ -61,10 +59,7 @@ export class Arm {
 
   /** The mean over the seeds. */
   get curve(): Curve {
-    return (this.runs[0]?.curve ?? []).map(([step], at) => [
-      step,
-      mean(this.runs.map(({ curve }) => curve[at]?.[1] ?? NaN)),
-    ]);
+    return meanCurve(this.runs.map(({ curve }) => curve));
   }
 
   /** Prints and gives how far this ends above another, paired by seed. */
@@ -75,16 +70,19 @@ export class Arm {
   }
 }
 
-/**
- * Trains a config with each variant's overrides and each seed, prints the table, and draws the mean
- * curves. The command line may name some of the variants, so that processes can share the work.
- * Then there is nothing to compare, and the result is undefined.
- */
-export async function compareVariants<Name extends string>(
+interface StudyArguments<Name> {
+  out: string;
+  seeds: number[];
+  /** The variants to run, and whether they are all that the study has. */
+  names: Name[];
+  isWhole: boolean;
+}
+
+/** The command line may name some of the variants, so that processes can share the work. */
+export function studyArguments<Name extends string>(
   study: string,
-  config: string,
-  variants: Record<Name, Overrides>,
-): Promise<Record<Name, Arm> | undefined> {
+  variants: Record<Name, unknown>,
+): StudyArguments<Name> {
   const { values, positionals } = parseArgs({
     allowPositionals: true,
     options: {
@@ -95,13 +93,32 @@ export async function compareVariants<Name extends string>(
   const all = Object.keys(variants);
   if (positionals.some((name) => !all.includes(name)))
     throw new Error(`The variants are ${all.join(', ')}.`);
+  const names = all.filter((name) => positionals.length === 0 || positionals.includes(name));
+  return {
+    out: values.out,
+    seeds: values.seeds.split(',').map(Number),
+    names: names as Name[],
+    isWhole: names.length === all.length,
+  };
+}
+
+/**
+ * Trains a config with each variant's overrides and each seed, prints the table, and draws the mean
+ * curves. If only some of the variants were asked for, the result is undefined.
+ */
+export async function compareVariants<Name extends string>(
+  study: string,
+  config: string,
+  variants: Record<Name, Overrides>,
+): Promise<Record<Name, Arm> | undefined> {
+  const { out, seeds, names, isWhole } = studyArguments(study, variants);
   console.log(await describeHost());
   const arms: Record<string, Arm> = {};
-  for (const name of positionals.length > 0 ? positionals : all) {
+  for (const name of names) {
     const runs: Trained[] = [];
-    for (const seed of values.seeds.split(',').map(Number)) {
-      const overrides = { ...variants[name as Name], seed };
-      runs.push(await trainOrResume(config, path.join(values.out, `${name}-${seed}`), overrides));
+    for (const seed of seeds) {
+      const overrides = { ...variants[name], seed };
+      runs.push(await trainOrResume(config, path.join(out, `${name}-${seed}`), overrides));
     }
     arms[name] = new Arm(runs);
   }
@@ -117,8 +134,8 @@ export async function compareVariants<Name extends string>(
       mean(runs.map(({ minutes }) => minutes)).toFixed(1),
     ]),
   ]);
-  if (named.length < all.length) return undefined;
+  if (!isWhole) return undefined;
   const curves = Object.fromEntries(named.map(([name, { curve }]) => [name, curve]));
-  writeCurves(path.join(values.out, `${study}.svg`), 'Steps of RL', curves);
+  writeCurves(path.join(out, `${study}.svg`), 'Steps of RL', curves);
   return arms as Record<Name, Arm>;
 }

@@ -6,8 +6,9 @@
  */
 
 import { mean } from '../lib/algorithms/maths/statistics';
+import type { Curve } from './curves';
 import { points, runBenchmark } from './harness';
-import { type Curve, compareVariants } from './study';
+import { compareVariants } from './study';
 
 const GOAL = { overNoThought: 0.25, gain: 0.15, shareOfSamples: 0.7 };
 /** The success by which the modes' samples are compared. */

@@ -1,10 +1,18 @@
-# SmolVLM-256M tries to play blackjack, from an image. A starting point, not tuned.
+# SmolVLM-256M learns blackjack, from an image: demonstrations of the best play, and then GiGPO.
 model: HuggingFaceTB/SmolVLM-256M-Instruct
-images: { tiling: false, longestEdge: 512 }
+images: { tiling: false, longestEdge: 512 } # One tile of 64 tokens.
 task: { env: blackjack, options: { observation: image } }
-algorithm: { name: ppo, rolloutSteps: 2, epochs: 1, gamma: 0.99, thoughtWeight: 0.02 }
-sampling: { maxNewTokens: 9 }
-optimizer: { learningRate: 5e-4 }
-evaluation: { tasks: 100 }
-tasksPerStep: 64
-steps: 50
+sampling: { maxNewTokens: 1 } # The move alone, with no thought before it.
+evaluation: { tasks: 100, temperature: 0 }
+stages:
+  cold-start:
+    algorithm: { name: sft }
+    optimizer: { learningRate: 5e-4, schedule: cooldown, warmup: 0.05 }
+    evaluation: { tasks: 0 } # The next stage begins with an evaluation of the same model.
+    tasksPerStep: 4
+    steps: 70
+  rl:
+    algorithm: { name: gigpo, groupSize: 8, klCoef: 0 }
+    optimizer: { learningRate: 2e-5, schedule: cooldown, warmup: 0.1 }
+    tasksPerStep: 8
+    steps: 6

@@ -1,10 +1,18 @@
-# SmolVLM-256M tries to push a box onto its target, from an image. A starting point, not tuned.
+# SmolVLM-256M learns to push a box onto its target, from an image: a solver's demonstrations, and then GiGPO.
 model: HuggingFaceTB/SmolVLM-256M-Instruct
-images: { tiling: false, longestEdge: 512 }
-task: { env: sokoban, options: { observation: image } }
-algorithm: { name: ppo, rolloutSteps: 2, epochs: 1, gamma: 0.9, thoughtWeight: 0.02 }
-sampling: { maxNewTokens: 9 }
-optimizer: { learningRate: 5e-4 }
-evaluation: { tasks: 100 }
-tasksPerStep: 64
-steps: 50
+images: { tiling: false, longestEdge: 512 } # One tile of 64 tokens.
+task: { env: sokoban, options: { observation: image, rewards: success } }
+sampling: { maxNewTokens: 1 } # The move alone, with no thought before it.
+evaluation: { tasks: 40, temperature: 0 }
+stages:
+  cold-start:
+    algorithm: { name: sft }
+    optimizer: { learningRate: 5e-4, schedule: cooldown, warmup: 0.05 }
+    evaluation: { tasks: 0 } # The next stage begins with an evaluation of the same model.
+    tasksPerStep: 1
+    steps: 90
+  rl:
+    algorithm: { name: gigpo, groupSize: 8, gamma: 0.9, episodeWeight: 0, entCoef: 0.03, klCoef: 0 }
+    optimizer: { learningRate: 1e-4, schedule: cooldown, warmup: 0.1 }
+    tasksPerStep: 1
+    steps: 12
