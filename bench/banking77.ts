@@ -12,7 +12,14 @@ import { sum } from '../lib/algorithms/maths/statistics';
 import { readConfigFile } from '../lib/config/config-file';
 import type { Config } from '../lib/config/schema';
 import { addon } from '../lib/native/addon';
-import { describeGreedy, describeHost, points, printTable, runBenchmark } from './harness';
+import {
+  describeGreedy,
+  describeHost,
+  describePoints,
+  points,
+  printTable,
+  runBenchmark,
+} from './harness';
 import { publicFile } from './public-data';
 
 const GOAL = { accuracy: 0.9, gain: 0.1, minutesWithBf16: 20, minutes: 60 };
@@ -57,7 +64,7 @@ runBenchmark(async () => {
     table.push(...stages.map((stage) => rowOf(stage.name as string, stage)));
     const limit = (await addon().describe()).cpuHasBf16 ? GOAL.minutesWithBf16 : GOAL.minutes;
     console.log(
-      `RL adds ${points(change.difference)} points (${change.interval.map(points).join(' to ')}).`,
+      `RL adds, in points: ${describePoints(change.difference, change.interval)}.`,
       `Goal: ${points(GOAL.gain)} points and ${points(GOAL.accuracy)}%, in ${limit} minutes.`,
     );
     met =

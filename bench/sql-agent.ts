@@ -15,7 +15,14 @@ import { mean } from '../lib/algorithms/maths/statistics';
 import { serve } from '../lib/api/serve';
 import { parseOverrides } from '../lib/cli/overrides';
 import { readSavedConfig } from '../lib/runs/run-folder';
-import { describeGreedy, describeHost, points, printTable, runBenchmark } from './harness';
+import {
+  describeGreedy,
+  describeHost,
+  describePoints,
+  points,
+  printTable,
+  runBenchmark,
+} from './harness';
 
 const GOAL = { gain: 0.25, minutes: 30 };
 
@@ -66,7 +73,7 @@ runBenchmark(async () => {
     ['Trained, through serve', `${points(served)}%`],
   ]);
   console.log(
-    `RL adds ${points(change.difference)} points (${change.interval.map(points).join(' to ')}).`,
+    `RL adds, in points: ${describePoints(change.difference, change.interval)}.`,
     `Goal: ${points(GOAL.gain)} points in ${GOAL.minutes} minutes, and the same success through serve.`,
   );
   return (

@@ -1,4 +1,5 @@
-# SmolVLM-256M learns to cross a frozen lake, from an image: a solver's demonstrations, and then GiGPO.
+# SmolVLM-256M tries to cross a frozen lake, from an image: a solver's demonstrations, and then GiGPO.
+# Result: It crosses 34% of the lakes after the cold start, and RL adds nothing, in 11 minutes on one core.
 model: HuggingFaceTB/SmolVLM-256M-Instruct
 images: { tiling: false, longestEdge: 512 } # One tile of 64 tokens.
 task: { env: frozenlake, options: { observation: image, rewards: success } }

@@ -1,4 +1,5 @@
-# SmolVLM-256M learns to push a box onto its target, from an image: a solver's demonstrations, and then GiGPO.
+# SmolVLM-256M tries to push a box onto its target, from an image: a solver's demonstrations, and then GiGPO.
+# Result: It solves 1 room of 40, before and after RL, in 14 minutes on one core. It needs far more steps.
 model: HuggingFaceTB/SmolVLM-256M-Instruct
 images: { tiling: false, longestEdge: 512 } # One tile of 64 tokens.
 task: { env: sokoban, options: { observation: image, rewards: success } }
