@@ -8,7 +8,7 @@
 import fs from 'node:fs';
 import path from 'node:path';
 import { type Config, type Episode, evaluate, exportModel, type StepReport, train } from '../lib';
-import { meanInterval } from '../lib/algorithms/maths/intervals';
+import { studentInterval } from '../lib/algorithms/maths/intervals';
 import { mean } from '../lib/algorithms/maths/statistics';
 import type { Overrides } from '../lib/config/settings';
 import { Logs } from '../lib/runs/logs';
@@ -95,7 +95,7 @@ async function judge(source: Config | string, file: string, overrides: Overrides
 }
 
 const describe = (bySeed: number[]): string =>
-  `${mean(bySeed).toFixed(1)} (${meanInterval(bySeed)
+  `${mean(bySeed).toFixed(1)} (${studentInterval(bySeed)
     .map((end) => end.toFixed(1))
     .join(' to ')})`;
 

@@ -3,7 +3,7 @@
 import path from 'node:path';
 import { parseArgs } from 'node:util';
 import { type TrainResult, train } from '../lib';
-import { meanInterval } from '../lib/algorithms/maths/intervals';
+import { studentInterval } from '../lib/algorithms/maths/intervals';
 import { clamp, mean, sum } from '../lib/algorithms/maths/statistics';
 import type { Overrides } from '../lib/config/settings';
 import { Logs } from '../lib/runs/logs';
@@ -42,7 +42,7 @@ export async function trainOrResume(
 const describeSeeds = (shares: number[]): string =>
   describePoints(
     mean(shares),
-    meanInterval(shares).map((end) => clamp(end, -1, 1)),
+    studentInterval(shares).map((end) => clamp(end, -1, 1)),
   );
 
 /** One way to train, run once with each seed. */

@@ -44,10 +44,13 @@ function criticalT(degrees: number): number {
   return Math.sqrt(degrees) * Math.tan(low);
 }
 
-/** Wilson's for scores that are all 0 or 1, and otherwise Student's t, which one score gives no width. */
-export function meanInterval(scores: readonly number[]): Interval {
+/** Wilson's for scores that are all 0 or 1, and otherwise Student's. */
+export const meanInterval = (scores: readonly number[]): Interval =>
+  isBinary(scores) ? wilsonInterval(sum(scores), scores.length) : studentInterval(scores);
+
+/** One score gives it no width. */
+export function studentInterval(scores: readonly number[]): Interval {
   const { length } = scores;
-  if (isBinary(scores)) return wilsonInterval(sum(scores), length);
   const margin =
     length > 1 ? (criticalT(length - 1) * standardDeviation(scores)) / Math.sqrt(length) : 0;
   return [mean(scores) - margin, mean(scores) + margin];
