@@ -2,7 +2,7 @@
  * Does Pass@k find better machines? From one cold start, trains catapults by GRPO and by Pass@k with
  * k the size of the group. The control is Pass@k with no cold start.
  *
- *   npm run bench:pass-at-k -- [--out FOLDER] [--seeds 31,32,33] [passAtK] [grpo] [fromBase]
+ *   npm run bench:pass-at-k -- [--out FOLDER] [--seeds 31,32,33] [variant ...]
  */
 
 import fs from 'node:fs';

@@ -1,5 +1,5 @@
 # SmolLM2-135M learns to cross a frozen lake, from text: a solver's demonstrations, and then GiGPO.
-# Result: It crosses 38% of unseen lakes after the cold start and 88% after RL, in 37 minutes on one core.
+# Result: It crosses 56% of unseen lakes after the cold start and 87% after RL, in 20 minutes on 2 cores.
 model: HuggingFaceTB/SmolLM2-135M-Instruct
 task: { env: frozenlake, options: { observation: text, rewards: success } }
 sampling: { maxNewTokens: 1 } # The move alone, with no thought before it.
@@ -15,6 +15,6 @@ stages:
     # Without a large entropy bonus, the model heads straight for the goal and never learns about holes.
     algorithm: { name: gigpo, groupSize: 32, gamma: 0.9, episodeWeight: 0, entCoef: 0.2, klCoef: 0 }
     optimizer: { learningRate: 4e-4, schedule: cooldown }
-    evaluation: { every: 140 }
+    evaluation: { every: 120 }
     tasksPerStep: 3
-    steps: 840
+    steps: 720
